@@ -1,0 +1,49 @@
+"""The one error that a bad app raises, and the wording of its suggestions."""
+
+import difflib
+from collections.abc import Iterable
+from typing import NamedTuple
+
+
+class Position(NamedTuple):
+    """A place in an app's source. Both numbers start at 1."""
+
+    line: int
+    column: int
+
+
+class QueryError(ValueError):
+    """An app that cannot run: where the fault is, what was found and what would work.
+
+    `code` is stable, for programs: `syntax`, `unknown-name`, `type`, `invalid`, `unsupported` or `limit`.
+    """
+
+    def __init__(self, message: str, line: int = 1, column: int = 1, code: str = "invalid") -> None:
+        super().__init__(message, line, column, code)
+        self.message = message
+        self.line = line
+        self.column = column
+        self.code = code
+
+    def __str__(self) -> str:
+        return f"line {self.line}, column {self.column}: {self.message}"
+
+
+class Advice(NamedTuple):
+    """A warning about an app that runs, but probably not as its author meant."""
+
+    message: str
+    line: int
+    column: int
+    code: str
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown name: the nearest known one or, failing that, the first few."""
+    names = list(dict.fromkeys(known))
+    by_folded = {candidate.casefold(): candidate for candidate in names}
+    if close := difflib.get_close_matches(name.casefold()[:100], by_folded, n=1):
+        return f'did you mean "{by_folded[close[0]]}"?'
+    if not names:
+        return "there are none to choose from"
+    return "choose from " + ", ".join(names[:12]) + (", …" if len(names) > 12 else "")

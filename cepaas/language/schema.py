@@ -1,0 +1,38 @@
+"""Types, attributes and the shape of a stream."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+
+class Type(StrEnum):
+    """What an attribute holds. Any attribute may also be null (`None`)."""
+
+    STRING = "string"
+    INT = "int"  # an `int` that fits 32 bits
+    LONG = "long"  # an `int` that fits 64 bits
+    FLOAT = "float"  # a `float` that has been rounded to single precision
+    DOUBLE = "double"
+    BOOL = "bool"
+    OBJECT = "object"  # any JSON value: its type is known only at run time
+
+
+NUMERIC = (Type.INT, Type.LONG, Type.FLOAT, Type.DOUBLE)  # from narrow to wide
+INTEGRAL = (Type.INT, Type.LONG)
+
+
+class Attribute(NamedTuple):
+    name: str
+    type: Type
+
+
+@dataclass(frozen=True, slots=True)
+class Schema:
+    """One app's view of a stream."""
+
+    name: str
+    attributes: tuple[Attribute, ...]
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(attribute.name for attribute in self.attributes)
