@@ -1,0 +1,33 @@
+"""Every metric, defined once. Any role may record any of them; `exposition.render` adds the roles up."""
+
+from cepaas.metrics.instruments import Counter, Gauge, Histogram
+
+_SECONDS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 3600)
+
+# The broker
+connections = Gauge("cepaas_mqtt_connections", "Open MQTT connections.")
+connections_refused = Counter("cepaas_mqtt_connections_refused_total", "MQTT connections that were turned away.")
+publishes_refused = Counter("cepaas_mqtt_publishes_refused_total", "MQTT publishes that their sender may not make.")
+events_published = Counter("cepaas_mqtt_events_published_total", "Complex events handed to the MQTT broker.")
+deliveries_dropped = Counter("cepaas_mqtt_deliveries_dropped_total", "Messages dropped from a subscriber's backlog.")
+
+# The queue's producers
+messages = Counter("cepaas_messages_total", "Payloads stored in the queue, from MQTT and HTTP.")
+message_bytes = Counter("cepaas_message_bytes_total", "Size of the payloads stored in the queue.")
+commit_time = Histogram("cepaas_queue_commit_seconds", "Time to make one batch of records durable.", _SECONDS)
+commit_failures = Counter("cepaas_queue_commit_failures_total", "Batches that the queue could not store.")
+
+# The engine
+raw_events = Counter("cepaas_raw_events_total", "Readings that reached at least one app.")
+unused_messages = Counter("cepaas_unused_messages_total", "Readable payloads for a stream that no running app reads.")
+complex_events = Counter("cepaas_complex_events_total", "Complex events written to the history.")
+dead_letters = Counter("cepaas_dead_letters_total", "Dead letters written to the history.")
+queuing_delay = Histogram("cepaas_queuing_delay_seconds", "Q: ingested - arrived, for each payload.", _SECONDS)
+cep_latency = Histogram("cepaas_cep_latency_seconds", "L: detected - ingested, for each complex event.", _SECONDS)
+turn_time = Histogram("cepaas_engine_turn_seconds", "Time that the engine spends on one turn of a tenant.", _SECONDS)
+queue_depth = Gauge("cepaas_queue_depth", "Records in the queue that the engine has yet to read.")
+apps_running = Gauge("cepaas_apps", "Deployed apps.", state="running")
+apps_suspended = Gauge("cepaas_apps", "Deployed apps.", state="suspended")
+tenants_halted = Gauge("cepaas_tenants_halted", "Tenants whose log or checkpoint the engine cannot read.")
+checkpoints = Counter("cepaas_checkpoints_total", "Checkpoints written.")
+checkpoint_failures = Counter("cepaas_checkpoint_failures_total", "Checkpoints that could not be written.")

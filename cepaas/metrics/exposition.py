@@ -1,0 +1,64 @@
+"""All roles' metrics as one page of Prometheus text."""
+
+from collections.abc import Iterable, Sequence
+from itertools import accumulate
+from pathlib import Path
+
+from prometheus_client.exposition import generate_latest
+from prometheus_client.metrics_core import Metric
+from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
+
+from cepaas.metrics import readiness
+from cepaas.metrics.instruments import CELLS, REGISTRY, Gauge, Histogram, Instrument
+from cepaas.settings import ROLES, RoleName, Settings
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+
+
+def share(settings: Settings, role: RoleName) -> None:
+    """Make what this process records visible to `render`."""
+    REGISTRY.share(_path(settings, role))
+
+
+def render(settings: Settings) -> bytes:
+    return generate_latest(_AllRoles(settings))
+
+
+def _path(settings: Settings, role: RoleName) -> Path:
+    return settings.folder("run") / f"{role}.metrics"
+
+
+class _AllRoles(Collector):
+    def __init__(self, settings: Settings) -> None:
+        self._absent = readiness.waiting_for(settings)
+        self._rows = {role: row for role in ROLES if (row := REGISTRY.read(_path(settings, role))) is not None}
+
+    def collect(self) -> Iterable[Metric]:
+        ever = _total(self._rows.values())
+        # What a stopped role counted still happened, but its gauges no longer describe anything.
+        now = _total(row for role, row in self._rows.items() if role not in self._absent)
+        families: dict[str, Metric] = {}
+        for instrument in REGISTRY.instruments:
+            name = instrument.name.removesuffix("_total")
+            family = families.setdefault(name, Metric(name, instrument.description, type(instrument).__name__.lower()))
+            _add_samples(family, instrument, now if isinstance(instrument, Gauge) else ever)
+        up = Metric("cepaas_role_up", "1 while the role serves.", "gauge")
+        for role in ROLES:
+            up.add_sample(up.name, {"role": role}, role not in self._absent)
+        return [*families.values(), up]
+
+
+def _total(rows: Iterable[Sequence[float]]) -> list[float]:
+    return [sum(column) for column in zip([0.0] * CELLS, *rows, strict=True)]
+
+
+def _add_samples(family: Metric, instrument: Instrument, cells: Sequence[float]) -> None:
+    if not isinstance(instrument, Histogram):
+        family.add_sample(instrument.name, instrument.labels, cells[instrument.first])
+        return
+    counts = list(accumulate(cells[instrument.first : instrument.sum_cell]))
+    for bound, count in zip([*instrument.bounds, float("inf")], counts, strict=True):
+        family.add_sample(f"{family.name}_bucket", {"le": floatToGoString(bound)}, count)  # type: ignore[no-untyped-call]
+    family.add_sample(f"{family.name}_count", {}, counts[-1])
+    family.add_sample(f"{family.name}_sum", {}, cells[instrument.sum_cell])

@@ -1,0 +1,105 @@
+"""Counters, gauges and histograms, kept in a row of numbers that another process can read.
+
+Each role maps its row onto a file, and the core adds the rows up when it is scraped. prometheus-client's own
+multiprocess mode does the same, but is set up through the environment before import and cannot record a whole batch
+in one observation. Every label value is declared here in advance, so no tenant can add a series.
+"""
+
+import mmap
+import os
+import zlib
+from bisect import bisect_left
+from collections.abc import Sequence
+from pathlib import Path
+
+CELLS = 512  # one page of doubles. Cell 0 says how the others are laid out.
+
+
+class Registry:
+    """This process's row, and the instruments that have their cells in it."""
+
+    def __init__(self) -> None:
+        self.instruments: list[Instrument] = []
+        self.cells = memoryview(bytearray(8 * CELLS)).cast("d")
+        self._used = 1
+
+    def add(self, instrument: "Instrument", width: int) -> int:
+        first, self._used = self._used, self._used + width
+        assert self._used <= CELLS
+        self.instruments.append(instrument)
+        return first
+
+    def share(self, path: Path) -> None:
+        """Record into this file from now on, starting from zero."""
+        fresh = path.with_suffix(".new")
+        fresh.write_bytes(bytes(8 * CELLS))  # written, not sparse: a full disk must not fault a later store
+        descriptor = os.open(fresh, os.O_RDWR)
+        try:
+            self.cells = memoryview(mmap.mmap(descriptor, 8 * CELLS)).cast("d")
+        finally:
+            os.close(descriptor)
+        self.cells[0] = self._layout()
+        fresh.replace(path)
+
+    def read(self, path: Path) -> Sequence[float] | None:
+        """The row that another process shares, unless it is absent or another release laid it out."""
+        try:
+            content = path.read_bytes()
+        except FileNotFoundError:
+            return None
+        if len(content) != 8 * CELLS:
+            return None
+        row = memoryview(content).cast("d")
+        return row if row[0] == self._layout() else None
+
+    def _layout(self) -> int:
+        return zlib.crc32(repr([(each.name, each.labels, each.first) for each in self.instruments]).encode())
+
+
+REGISTRY = Registry()
+
+
+class Instrument:
+    """One series. Several with one name and different labels make a family."""
+
+    def __init__(self, name: str, description: str, width: int, labels: dict[str, str]) -> None:
+        self.name = name
+        self.description = description
+        self.labels = labels
+        self.first = REGISTRY.add(self, width)
+
+
+class Counter(Instrument):
+    def __init__(self, name: str, description: str, **labels: str) -> None:
+        super().__init__(name, description, 1, labels)
+
+    def inc(self, amount: float = 1) -> None:
+        REGISTRY.cells[self.first] += amount
+
+
+class Gauge(Instrument):
+    def __init__(self, name: str, description: str, **labels: str) -> None:
+        super().__init__(name, description, 1, labels)
+
+    def set(self, value: float) -> None:
+        REGISTRY.cells[self.first] = value
+
+    def inc(self, amount: float = 1) -> None:
+        REGISTRY.cells[self.first] += amount
+
+    def dec(self, amount: float = 1) -> None:
+        REGISTRY.cells[self.first] -= amount
+
+
+class Histogram(Instrument):
+    """Its cells are a count for each bound, a count of what exceeds them all, and the sum."""
+
+    def __init__(self, name: str, description: str, bounds: Sequence[float]) -> None:
+        super().__init__(name, description, len(bounds) + 2, {})
+        self.bounds = bounds
+        self.sum_cell = self.first + len(bounds) + 1
+
+    def observe(self, value: float, times: int = 1) -> None:
+        cells = REGISTRY.cells
+        cells[self.first + bisect_left(self.bounds, value)] += times
+        cells[self.sum_cell] += value * times

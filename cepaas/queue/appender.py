@@ -1,0 +1,148 @@
+"""Group commit for asyncio: each commit holds whatever arrived during the one before, so no timer is needed."""
+
+import asyncio
+import logging
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from cepaas import metrics
+from cepaas.queue.interface import Commit, Producer, QueueError, Receipt, Release
+from cepaas.queue.records import Message, Record
+
+WAITING_BYTES_MAX = 4 * 1024 * 1024
+RECORD_OVERHEAD_BYTES = 200  # roughly what a record takes in memory beside its payload
+
+log = logging.getLogger(__name__)
+
+
+class _Outcome(asyncio.Future[None]):
+    """Many senders wait on one outcome, so one that gives up must not cancel it for the rest."""
+
+    def cancel(self, msg: object = None) -> bool:
+        return False
+
+
+class _Group:
+    """A commit while it fills."""
+
+    __slots__ = ("commit", "messages", "outcome", "payload_bytes")
+
+    def __init__(self) -> None:
+        self.commit = Commit()
+        self.outcome = _Outcome()
+        self.messages = 0
+        self.payload_bytes = 0
+
+    def fail(self, error: QueueError) -> None:
+        self.outcome.set_exception(error)
+        self.outcome.exception()  # nobody waits for a tick, and the failure has been logged
+
+
+class Appender:
+    """Appends to a queue from an event loop. It owns the producer, and closes it."""
+
+    def __init__(self, producer: Producer, waiting_bytes_max: int = WAITING_BYTES_MAX) -> None:
+        self.congested = False  # while true, stop reading from senders
+        self._producer = producer
+        self._waiting_bytes_max = waiting_bytes_max
+        self._thread = ThreadPoolExecutor(1, "appender")
+        self._group: _Group | None = None
+        self._work = asyncio.Event()
+        self._relief = asyncio.Event()
+        self._closing = False
+        self._task: asyncio.Task[None] | None = None
+
+    async def start(self) -> None:
+        self._task = asyncio.create_task(self._commit_groups())
+
+    async def close(self) -> None:
+        """Commit what is waiting, and refuse anything more."""
+        self._closing = True
+        self._work.set()
+        if self._task:
+            await self._task
+        await asyncio.get_running_loop().run_in_executor(self._thread, self._producer.close)
+        self._thread.shutdown()
+
+    def append(self, tenant: str, record: Record, receipt: Receipt | None = None) -> asyncio.Future[None]:
+        """The future is done once the record is durable, or fails with QueueError. Futures finish in order."""
+        group = self._group or self._open_group()
+        try:
+            group.commit.records[tenant].append(record)
+        except KeyError:
+            group.commit.records[tenant] = [record]
+        if receipt:
+            group.commit.receipts.append(receipt)
+        if type(record) is Message:
+            group.messages += 1
+            group.payload_bytes += len(record.payload)
+            if group.payload_bytes + group.messages * RECORD_OVERHEAD_BYTES >= self._waiting_bytes_max:
+                self.congested = True
+                self._relief.clear()
+        return group.outcome
+
+    def release(self, session: str, packet_id: int | None = None) -> asyncio.Future[None]:
+        """Forget one receipt, or all of a session's."""
+        group = self._group or self._open_group()
+        group.commit.receipts.append(Release(session, packet_id))
+        return group.outcome
+
+    async def receipts(self) -> dict[str, set[int]]:
+        return await asyncio.get_running_loop().run_in_executor(self._thread, self._producer.receipts)
+
+    def tick(self, now_us: int) -> None:
+        """Say that every reading that arrived before `now_us` has been appended."""
+        commit = (self._group or self._open_group()).commit
+        commit.tick_us = max(commit.tick_us, now_us)
+
+    async def relieved(self) -> None:
+        while self.congested:
+            await self._relief.wait()
+
+    def _open_group(self) -> _Group:
+        group = _Group()
+        if self._closing:
+            group.fail(QueueError("the server is stopping"))
+        else:
+            self._group = group
+            self._work.set()
+        return group
+
+    def _take_group(self) -> _Group | None:
+        group, self._group = self._group, None
+        self.congested = False
+        self._relief.set()
+        return group
+
+    async def _commit_groups(self) -> None:
+        failing = False
+        while self._group or not self._closing:
+            if not (group := self._take_group()):
+                self._work.clear()
+                await self._work.wait()
+                continue
+            try:
+                await self._commit(group)
+            except Exception as error:
+                metrics.commit_failures.inc()
+                if not failing:
+                    log.error("Nothing can be acknowledged until the queue works again: %s", error)
+                failing = True
+                failure = error if isinstance(error, QueueError) else QueueError(f"the queue failed: {error!r}")
+                group.fail(failure)
+                # Storing what queued up behind it would leave a gap in the middle of a sender's messages.
+                if behind := self._take_group():
+                    behind.fail(failure)
+            else:
+                if failing:
+                    log.info("The queue works again")
+                failing = False
+                group.outcome.set_result(None)
+
+    async def _commit(self, group: _Group) -> None:
+        started = time.perf_counter()
+        await asyncio.get_running_loop().run_in_executor(self._thread, self._producer.commit, group.commit)
+        if group.commit.records:
+            metrics.commit_time.observe(time.perf_counter() - started)
+            metrics.messages.inc(group.messages)
+            metrics.message_bytes.inc(group.payload_bytes)

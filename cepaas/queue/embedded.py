@@ -1,0 +1,158 @@
+"""The embedded log: one SQLite file, with a row for each tenant's batch."""
+
+import contextlib
+import fcntl
+import sqlite3
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from cepaas.doorbell import Doorbell
+from cepaas.queue.interface import Batch, Commit, Progress, QueueError, Receipt
+from cepaas.queue.records import FORMAT_VERSION, Record
+from cepaas.settings import Settings, SetupError
+
+BATCH_BYTES_MAX = 256 * 1024  # the engine turns to another tenant only between batches
+TRIM_BATCHES_MAX = 256  # in one transaction, during which producers wait
+BUSY_SECONDS_MAX = 30
+
+_SCHEMA = f"""
+BEGIN IMMEDIATE;
+-- One row, so that ticks do not make an idle log grow.
+CREATE TABLE clock (clock_us INTEGER NOT NULL, commits INTEGER NOT NULL);
+INSERT INTO clock VALUES (0, 0);
+CREATE TABLE tenants (tenant TEXT PRIMARY KEY, end_offset INTEGER NOT NULL, last_commit INTEGER NOT NULL) WITHOUT ROWID;
+CREATE TABLE batches (
+    tenant TEXT NOT NULL, first_offset INTEGER NOT NULL, clock_us INTEGER NOT NULL, records BLOB NOT NULL,
+    UNIQUE (tenant, first_offset)
+);
+CREATE TABLE receipts (session TEXT, packet_id INTEGER, PRIMARY KEY (session, packet_id)) WITHOUT ROWID;
+PRAGMA user_version = {FORMAT_VERSION};
+COMMIT;
+"""
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder(list[Record]).decode
+
+
+class EmbeddedLog:
+    """A producer and a consumer. Each process opens its own, and uses it from one thread at a time."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._database = _connect(settings.folder("queue") / "log.db")
+        self._bell = Doorbell(settings, "log")
+        self._commits_seen = 0
+
+    def commit(self, commit: Commit) -> None:
+        execute = self._database.execute
+        batches = {tenant: list(_cut(records)) for tenant, records in commit.records.items() if records}
+        with self._transaction("BEGIN IMMEDIATE"):
+            clock_us, commits = execute("SELECT clock_us, commits + 1 FROM clock").fetchone()
+            execute("UPDATE clock SET clock_us = ?, commits = ?", (max(clock_us, commit.tick_us), commits))
+            for tenant, parts in batches.items():
+                offset = self._end(tenant)
+                for count, encoded in parts:
+                    execute("INSERT INTO batches VALUES (?, ?, ?, ?)", (tenant, offset, clock_us, encoded))
+                    offset += count
+                execute("REPLACE INTO tenants VALUES (?, ?, ?)", (tenant, offset, commits))
+            for change in commit.receipts:
+                if isinstance(change, Receipt):
+                    execute("INSERT OR IGNORE INTO receipts VALUES (?, ?)", change)
+                elif change.packet_id is None:
+                    execute("DELETE FROM receipts WHERE session = ?", (change.session,))
+                else:
+                    execute("DELETE FROM receipts WHERE session = ? AND packet_id = ?", change)
+        self._bell.ring()
+
+    def receipts(self) -> dict[str, set[int]]:
+        held: dict[str, set[int]] = {}
+        with self._transaction("BEGIN"):
+            for session, packet_id in self._database.execute("SELECT session, packet_id FROM receipts"):
+                held.setdefault(session, set()).add(packet_id)
+        return held
+
+    def poll(self) -> Progress:
+        execute = self._database.execute
+        with self._transaction("BEGIN"):
+            clock_us, commits = execute("SELECT clock_us, commits FROM clock").fetchone()
+            ends = dict(execute("SELECT tenant, end_offset FROM tenants WHERE last_commit > ?", (self._commits_seen,)))
+        self._commits_seen = commits
+        return Progress(clock_us, ends)
+
+    def read(self, tenant: str, offset: int, bytes_max: int) -> list[Batch]:
+        query = "SELECT first_offset, clock_us, records FROM batches WHERE tenant = ? AND first_offset >= ? ORDER BY 1"
+        batches = []
+        with self._transaction("BEGIN"), contextlib.closing(self._database.execute(query, (tenant, offset))) as rows:
+            for first_offset, clock_us, encoded in rows:
+                batches.append(Batch(first_offset, clock_us, _decode(encoded)))
+                bytes_max -= len(encoded)
+                if bytes_max <= 0:
+                    break
+            found = batches[0].offset if batches else self._end(tenant)
+        if found != offset:
+            raise LookupError(f'the log of tenant "{tenant}" has no offset {offset}; the nearest is {found}')
+        return batches
+
+    def trim(self, tenant: str, offset: int) -> None:
+        query = """DELETE FROM batches WHERE rowid IN
+            (SELECT rowid FROM batches WHERE tenant = ? AND first_offset < ? LIMIT ?)"""
+        deleted = TRIM_BATCHES_MAX
+        while deleted == TRIM_BATCHES_MAX:
+            with self._transaction("BEGIN IMMEDIATE"):
+                deleted = self._database.execute(query, (tenant, offset, TRIM_BATCHES_MAX)).rowcount
+
+    def wait(self, timeout_seconds: float) -> None:
+        self._bell.wait(timeout_seconds)
+
+    def wake(self) -> None:
+        self._bell.ring()
+
+    def close(self) -> None:
+        self._database.close()
+        self._bell.close()
+
+    def _end(self, tenant: str) -> int:
+        row = self._database.execute("SELECT end_offset FROM tenants WHERE tenant = ?", (tenant,)).fetchone()
+        return int(row[0]) if row else 0
+
+    @contextlib.contextmanager
+    def _transaction(self, begin: str) -> Iterator[None]:
+        try:
+            with self._database:  # commits, or rolls back
+                self._database.execute(begin)
+                yield
+        except sqlite3.Error as error:
+            raise QueueError(f"the embedded log failed: {error}") from error
+
+
+def _cut(records: list[Record]) -> Iterator[tuple[int, bytes]]:
+    """Encode records as batches of bounded size. A record is never split."""
+    encoded = _encode(records)
+    if len(encoded) <= BATCH_BYTES_MAX or len(records) == 1:
+        yield len(records), encoded
+        return
+    step = max(1, len(records) // (len(encoded) // BATCH_BYTES_MAX + 1))
+    for start in range(0, len(records), step):
+        yield from _cut(records[start : start + step])
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    # Roles start together, and SQLite does not wait for its lock when it changes the journal mode.
+    with path.with_suffix(".lock").open("ab") as lock, contextlib.ExitStack() as on_failure:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        try:
+            database = sqlite3.connect(path, BUSY_SECONDS_MAX, isolation_level=None, check_same_thread=False)
+            on_failure.callback(database.close)
+            (version,) = database.execute("PRAGMA user_version").fetchone()
+            if version > FORMAT_VERSION:
+                raise SetupError(f"{path} has format {version} and this release reads {FORMAT_VERSION}: upgrade cepaas")
+            database.execute("PRAGMA journal_mode = WAL")
+            database.execute("PRAGMA synchronous = FULL")
+            database.execute("PRAGMA journal_size_limit = 67108864")
+            if version == 0:
+                database.executescript(_SCHEMA)
+        except sqlite3.Error as error:
+            raise SetupError(f"cannot open the log {path}: {error}") from error
+        on_failure.pop_all()
+    return database
