@@ -1,0 +1,24 @@
+import contextlib
+
+import pytest
+
+from tests.support.server import Server, Tenant
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    """One running `cepaas serve` for all tests. A test that stops or reconfigures a server makes its own."""
+    with contextlib.closing(Server(tmp_path_factory.mktemp("server"))) as shared_server:
+        yield shared_server.start()
+
+
+@pytest.fixture
+def tenant(server):
+    with contextlib.closing(Tenant(server)) as new_tenant:
+        yield new_tenant
+
+
+@pytest.fixture
+def other_tenant(server):
+    with contextlib.closing(Tenant(server)) as new_tenant:
+        yield new_tenant
