@@ -1,0 +1,75 @@
+"""Who is asking, and what they may do. The API and the broker both decide from this one table."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+
+# Tenant, device and app ids. They appear in topics and paths, so they hold no separator and no wildcard.
+ID_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}"
+
+
+class Kind(StrEnum):
+    """What sort of party a credential speaks for."""
+
+    SERVICE = "service"  # the operator or a metrics collector: no tenant
+    API_KEY = "api_key"
+    DEVICE = "device"
+
+
+class Role(StrEnum):
+    OPERATOR = "operator"
+    METRICS = "metrics"
+    ADMIN = "admin"
+    CLINICIAN = "clinician"
+    ASSISTANT = "assistant"
+    VIEWER = "viewer"
+    DEVICE = "device"
+
+
+class Right(StrEnum):
+    """Each value completes the sentence "this role may not …"."""
+
+    OPERATE = "operate the server"
+    READ_METRICS = "read the metrics"
+    MANAGE = "manage API keys, devices or apps"
+    READ = "read the tenant's devices, apps or history"
+    SUBSCRIBE = "subscribe to complex events"
+    PUBLISH = "send readings"
+
+
+RIGHTS: Mapping[Role, frozenset[Right]] = {
+    Role.OPERATOR: frozenset(Right) - {Right.SUBSCRIBE},
+    Role.METRICS: frozenset({Right.READ_METRICS}),
+    Role.ADMIN: frozenset({Right.MANAGE, Right.READ, Right.SUBSCRIBE, Right.PUBLISH}),
+    Role.CLINICIAN: frozenset({Right.READ, Right.SUBSCRIBE}),
+    Role.ASSISTANT: frozenset({Right.READ}),
+    Role.VIEWER: frozenset({Right.READ}),
+    Role.DEVICE: frozenset({Right.PUBLISH}),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Principal:
+    """A party that has proved who it is."""
+
+    tenant: str | None  # None for Kind.SERVICE only
+    kind: Kind
+    id: str  # the device's or the API key's id, unique within the tenant
+    role: Role
+    # Unique on the server and never reused. All of a device's tokens share it, and a new device with an old one's id
+    # does not, so whatever outlives a connection belongs under this name.
+    identity: str
+    credential_id: str  # the secret that was shown, which can be revoked or expire on its own
+    expires_ms: int | None = None
+
+    def may(self, right: Right) -> bool:
+        """Whether the role has the right. It says nothing of where: see `reaches`."""
+        return right in RIGHTS[self.role]
+
+    def reaches(self, tenant: str) -> bool:
+        return self.role is Role.OPERATOR or self.tenant == tenant
+
+    @property
+    def device(self) -> str | None:
+        """The device that readings from this party are attributed to."""
+        return self.id if self.kind is Kind.DEVICE else None

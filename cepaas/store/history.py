@@ -1,0 +1,92 @@
+"""Complex events and dead letters on their way in, and events on their way out to MQTT.
+
+The history is also the worker's outbox: the broker publishes what it finds here, so a subscriber and the API see the
+same document, and neither sees one that a crash could take back.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sqlalchemy import bindparam, func, select
+
+from cepaas.store.database import Database, Lock
+from cepaas.store.models import StoredDeadLetter, StoredEvent
+
+TAIL_BYTES_MAX = 8 * 1024 * 1024
+
+
+class ComplexEvent(NamedTuple):
+    id: str  # unique within the tenant, and the same whenever the log is replayed
+    tenant: str
+    app: str
+    stream: str
+    ts_ms: int
+    document: bytes  # the finished JSON
+
+
+class DeadLetter(NamedTuple):
+    id: str  # unique within the tenant, and the same whenever the log is replayed
+    tenant: str
+    ts_ms: int
+    device: str | None
+    stream: str | None
+    app: str | None  # the app that could not use it, if the fault is not the same for all
+    reason: str
+    payload: bytes
+
+
+class TailedEvent(NamedTuple):
+    cursor: int
+    tenant: str
+    stream: str
+    document: bytes
+
+
+def append(database: Database, events: Sequence[ComplexEvent], dead_letters: Sequence[DeadLetter] = ()) -> None:
+    """Store all of them or none. One whose id is already stored is skipped, and the first version stands."""
+    if not events and not dead_letters:
+        return
+    event_rows = [event._asdict() for event in events]
+    letter_rows = [_storable(letter)._asdict() for letter in dead_letters]
+    # Under the lock, serials become visible in order, so a reader's cursor never passes a row that is yet to commit.
+    with database.write(Lock.HISTORY) as session:
+        if event_rows:
+            session.connection().execute(database.insert_new(StoredEvent), event_rows)
+        if letter_rows:
+            session.connection().execute(database.insert_new(StoredDeadLetter), letter_rows)
+
+
+def _storable(letter: DeadLetter) -> DeadLetter:
+    """A reason and a stream's name may quote the payload, and a text column takes no NUL and no lone surrogate."""
+
+    def escaped(text: str) -> str:
+        return text.replace("\0", "\\0").encode(errors="backslashreplace").decode()
+
+    return letter._replace(reason=escaped(letter.reason), stream=letter.stream and escaped(letter.stream))
+
+
+_TAIL = (
+    select(StoredEvent.serial, StoredEvent.tenant, StoredEvent.stream, StoredEvent.document)
+    .where(StoredEvent.serial > bindparam("after"))
+    .order_by(StoredEvent.serial)
+    .limit(bindparam("limit"))
+)
+
+
+def tail(database: Database, after: int, limit: int = 1000) -> list[TailedEvent]:
+    """The next events of all tenants, oldest first; 0 is the cursor before the first. Only none means the end."""
+    events: list[TailedEvent] = []
+    size_bytes = 0
+    with database.read() as session, session.connection().execute(_TAIL, {"after": after, "limit": limit}) as rows:
+        for row in rows:
+            events.append(TailedEvent(*row))
+            size_bytes += len(row.document)
+            if size_bytes >= TAIL_BYTES_MAX:
+                break
+    return events
+
+
+def last_cursor(database: Database) -> int:
+    """Where to start tailing so as to see only new events."""
+    with database.read() as session:
+        return session.scalar(select(func.max(StoredEvent.serial))) or 0
