@@ -1,0 +1,53 @@
+# Every target does its own set-up, in .venv. To choose the interpreter: make test PYTHON=python3.13
+
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+SIDDHI_JARS := benchmarks/siddhi/target/lib
+
+.PHONY: help demo test lint bench java
+
+help:
+	@echo "make demo    watch simulated patients fall, on a real server"
+	@echo "make test    run the tests"
+	@echo "make lint    check style, types and the direction of imports"
+	@echo "make bench   measure the engine beside Siddhi (needs a JDK and Maven)"
+	@echo 'ARGS="..." is handed to the command behind demo, test or bench.'
+
+demo: $(INSTALLED)
+	@$(BIN)/cepaas demo $(ARGS)
+
+test: $(INSTALLED)
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: java $(INSTALLED) $(SIDDHI_JARS)
+	@$(BIN)/python -m benchmarks $(ARGS)
+
+# pip is the last thing that venv writes, so a half-made environment is made again.
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \
+		echo "cepaas needs Python 3.11 or later, but $(PYTHON) is $$($(PYTHON) -V 2>/dev/null || echo not that)."; \
+		echo "Install one and name it, as in: make $(MAKECMDGOALS) PYTHON=python3.12"; exit 1; } >&2
+	$(PYTHON) -m venv .venv
+
+$(INSTALLED): pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing cepaas and its dependencies into .venv"
+	@$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[dev]'
+	@touch $@
+
+java:
+	@java --list-modules 2>/dev/null | grep -Eq '^jdk\.compiler@(1[7-9]|[2-9][0-9])' && command -v mvn >/dev/null || { \
+		echo "make bench runs Siddhi, which needs a JDK (17 or later) and Maven on the PATH."; \
+		echo "On Debian or Ubuntu: apt-get install default-jdk-headless maven"; exit 1; } >&2
+
+# The folder takes its name only once it is whole, so that a broken download is tried again.
+$(SIDDHI_JARS): benchmarks/siddhi/pom.xml | java
+	@rm -rf benchmarks/siddhi/target
+	mvn --batch-mode --quiet --file $< dependency:copy-dependencies
+	@mv benchmarks/siddhi/target/dependency $@
