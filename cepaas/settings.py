@@ -27,7 +27,9 @@ class Settings(BaseSettings):
     queue: str = Field("embedded", repr=False)
     database: str | None = Field(None, repr=False)
     admin_token: SecretStr | None = None
-    payload_bytes_max: int = Field(1024 * 1024, ge=1024, le=64 * 1024 * 1024)
+    metrics_token: SecretStr | None = None
+    role: RoleName | None = None  # None runs all three
+    payload_bytes_max: int = Field(1024 * 1024, ge=1024, le=1024 * 1024)
     tick_ms: int = Field(100, ge=1, le=60_000)
     checkpoint_seconds: float = Field(10, gt=0, le=3600)
     log_level: Literal["debug", "info", "warning", "error"] = "info"

@@ -1,0 +1,73 @@
+"""What a pipeline produces."""
+
+import hashlib
+from typing import Any, NamedTuple
+
+import msgspec
+
+_encode = msgspec.json.Encoder().encode
+
+
+class Evidence(msgspec.Struct, gc=False):
+    stream: str
+    device: str | None
+    ts: int
+    data: dict[str, Any]
+
+
+class Timing(msgspec.Struct, gc=False):
+    """Unix microseconds. The first two are those of the earliest evidence."""
+
+    arrived: int | None
+    ingested: int | None
+    detected: int
+
+
+class Document(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
+    """A complex event as its readers see it."""
+
+    id: str
+    tenant: str
+    app: str
+    version: int
+    stream: str
+    ts: int
+    data: dict[str, Any]
+    evidence: list[Evidence]
+    evidence_truncated: bool = False
+    timing: Timing  # last, so that `notified` can be added to the finished text
+
+
+class ComplexEvent(NamedTuple):
+    id: str
+    app: str
+    stream: str
+    ts_ms: int
+    timing: Timing
+    head: bytes  # the JSON, up to where `notified` goes
+
+    @classmethod
+    def of(cls, document: Document) -> "ComplexEvent":
+        return cls(document.id, document.app, document.stream, document.ts, document.timing, _encode(document)[:-2])
+
+    def json(self, notified_us: int) -> bytes:
+        return b'%b,"notified":%d}}' % (self.head, notified_us)
+
+
+class DeadLetter(NamedTuple):
+    id: str
+    ts_ms: int
+    reason: str
+    payload: bytes = b""
+    device: str | None = None
+    stream: str | None = None
+    app: str | None = None  # set when the fault is not the same for every app
+    error: Exception | None = None  # set when the fault is ours, not the sender's
+
+
+Output = ComplexEvent | DeadLetter
+
+
+def digest(*parts: str | int) -> str:
+    """A short name for these parts, the same in every process and release."""
+    return hashlib.blake2b(_encode(parts), digest_size=10).hexdigest()

@@ -1,0 +1,91 @@
+"""Turns payloads into raw events, in the inbox of each app that reads them."""
+
+from collections.abc import Collection, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from cepaas.formats.payloads import PayloadReader, Refusal, check
+from cepaas.pipeline.deployment import Deployment
+from cepaas.queue.records import Message
+
+# Readers keep no state between payloads, so tenants and successive deploys can share them.
+_reader = lru_cache(maxsize=1024)(PayloadReader)
+
+Fault = tuple[Refusal, str | None]  # with the app that refused, unless all did
+
+
+class _View(NamedTuple):
+    """The apps that declare a stream alike, and so share one decoding of each payload."""
+
+    reader: PayloadReader
+    deployments: list[Deployment]
+
+
+class Tally:
+    """What has been routed since the worker last looked."""
+
+    __slots__ = ("raw_events", "unused_messages")
+
+    def __init__(self) -> None:
+        self.raw_events = 0
+        self.unused_messages = 0
+
+
+class Router:
+    def __init__(self, deployments: Collection[Deployment], tally: Tally) -> None:
+        self._tally = tally
+        self._views: dict[str | None, list[_View]] = {}
+        by_schema = {}
+        for deployment in deployments:
+            # Inputs only: a device cannot write to a stream that queries insert into.
+            for stream, schema in deployment.app.inputs.items():
+                if schema not in by_schema:
+                    by_schema[schema] = _View(_reader(schema), [])
+                    self._views.setdefault(stream, []).append(by_schema[schema])
+                by_schema[schema].deployments.append(deployment)
+        self._outputs = {stream for deployment in deployments for stream in deployment.app.outputs}
+        self._by_folded = {stream.casefold(): stream for stream in self._views if stream}
+
+    def route(self, message: Message, ts_ms: int, ingested_us: int) -> Sequence[Fault]:
+        views = self._views.get(message.stream)
+        if views is None:
+            return [(refusal, None) for refusal in self._without_reader(message)]
+        head = (message.stream, ts_ms, (message.device, message.arrived_us, ingested_us))
+        refused_by: dict[Refusal, list[Deployment]] = {}
+        most = 0
+        for reader, deployments in views:
+            readings, refusals = reader.read(message.payload)
+            events = [head + values for values in readings]
+            for deployment in deployments:
+                deployment.inbox += events
+            for refusal in refusals:
+                refused_by.setdefault(refusal, []).extend(deployments)
+            most = max(most, len(events))
+        self._tally.raw_events += most
+        return _faults(refused_by, views) if refused_by else ()
+
+    def _without_reader(self, message: Message) -> Sequence[Refusal]:
+        """Devices often send before their app is deployed, so that alone is no fault. A likely mistake is one."""
+        stream = message.stream
+        if stream is None:
+            reason = "the topic names no stream: publish to {tenant}/raw/{device}/{stream}"
+        elif stream in self._outputs:
+            reason = f'stream "{stream}" is written by queries, and takes no readings'
+        elif meant := self._by_folded.get(stream.casefold()):
+            reason = f'no app reads stream "{stream}"; did you mean "{meant}"?'
+        else:
+            refusals = check(message.payload)
+            self._tally.unused_messages += not refusals
+            return refusals
+        return [Refusal(reason, message.payload)]
+
+
+def _faults(refused_by: dict[Refusal, list[Deployment]], views: list[_View]) -> list[Fault]:
+    readers = sum(len(view.deployments) for view in views)
+    faults: list[Fault] = []
+    for refusal, deployments in refused_by.items():
+        if len(deployments) >= readers:
+            faults.append((refusal, None))
+        else:
+            faults += [(refusal, deployment.deploy.app) for deployment in deployments]
+    return faults

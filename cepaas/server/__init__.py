@@ -1,0 +1,29 @@
+"""`cepaas serve`: checks the set-up, then runs one role or supervises all three."""
+
+import contextlib
+import logging
+import signal
+
+from cepaas.server import preflight, roles, supervisor
+from cepaas.settings import ROLES, Settings
+
+__all__ = ["serve"]
+
+
+def serve(settings: Settings) -> int:
+    """Run until asked to stop, and return the exit status. Raises SetupError if it cannot start."""
+    # Until there is something to drain, a request to stop needs nothing done.
+    for request in supervisor.STOP_SIGNALS:
+        signal.signal(request, roles.leave)
+    roles.log_to_stderr(settings, settings.role or "serve")
+    wanted = (settings.role,) if settings.role else ROLES
+    with contextlib.ExitStack() as claims:
+        for role in wanted:
+            claims.enter_context(preflight.claim(settings, role))
+        preflight.check_ports(settings, wanted)
+        preflight.check_storage(settings)
+        if settings.role:
+            logging.getLogger(__name__).info("Starting the %s alone, on the data in %s", settings.role, settings.data)
+            roles.run(settings, settings.role)
+            return 0
+        return supervisor.supervise(settings)

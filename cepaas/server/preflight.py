@@ -1,0 +1,66 @@
+"""Finds what would stop a role before any starts, so that the operator gets one clear line and not three tracebacks."""
+
+import contextlib
+import errno
+import fcntl
+import socket
+import time
+from collections.abc import Collection, Iterator
+
+from cepaas.queue import open_producer
+from cepaas.settings import RoleName, Settings, SetupError
+from cepaas.store import StoreError, open_database
+
+CLAIM_SECONDS_MAX = 2  # the roles of a server that was just killed need a moment to go
+
+
+@contextlib.contextmanager
+def claim(settings: Settings, role: RoleName) -> Iterator[None]:
+    """Be the only process that runs this role on the data directory."""
+    try:
+        lock = (settings.folder("run") / f"{role}.lock").open("ab")
+    except OSError as error:
+        raise SetupError(f"cannot keep data in {settings.data}: {error.strerror}; choose another --data") from error
+    with lock:
+        deadline = time.monotonic() + CLAIM_SECONDS_MAX
+        while True:
+            with contextlib.suppress(BlockingIOError):
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            if time.monotonic() > deadline:
+                raise SetupError(f"another cepaas {role} is using {settings.data}: stop it, or choose another --data")
+            time.sleep(0.05)
+        yield
+
+
+def check_ports(settings: Settings, roles: Collection[RoleName]) -> None:
+    if settings.http_port == settings.mqtt_port:
+        raise SetupError(f"--http-port and --mqtt-port are both {settings.http_port}: each needs its own")
+    if "core" in roles:
+        _check_port(settings.host, settings.http_port, "--http-port")
+    if "broker" in roles:
+        _check_port(settings.host, settings.mqtt_port, "--mqtt-port")
+
+
+def check_storage(settings: Settings) -> None:
+    """Create or upgrade the queue and the database."""
+    open_producer(settings).close()
+    try:
+        open_database(settings.database_url).close()
+    except StoreError as error:
+        raise SetupError(str(error)) from error
+
+
+def _check_port(host: str, port: int, flag: str) -> None:
+    try:
+        family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        with socket.socket(family) as probe:
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            probe.bind(address)
+    except (OSError, UnicodeError) as error:
+        code = getattr(error, "errno", None)
+        if code == errno.EADDRINUSE:
+            raise SetupError(f"port {port} is in use on {host}: stop what uses it, or choose another {flag}") from error
+        if code == errno.EACCES:
+            raise SetupError(f"this user may not listen on port {port}: choose another {flag}") from error
+        raise SetupError(f'cannot listen on "{host}": --host must be an address of this machine') from error

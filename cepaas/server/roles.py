@@ -1,0 +1,40 @@
+"""Runs one role in this process."""
+
+import importlib
+import logging
+import sys
+from typing import NoReturn
+
+from cepaas.metrics import exposition
+from cepaas.settings import RoleName, Settings
+
+# By name, so that a process loads only the libraries of its own role.
+_MODULES: dict[RoleName, str] = {
+    "core": "cepaas.core.role",
+    "engine": "cepaas.worker.role",
+    "broker": "cepaas_broker.role",
+}
+_OUR_LOGGERS = ("cepaas", "cepaas_broker")
+
+
+def run(settings: Settings, role: RoleName) -> None:
+    """Returns after SIGTERM, once the role has drained."""
+    exposition.share(settings, role)
+    importlib.import_module(_MODULES[role]).run(settings)
+
+
+def leave(*_: object) -> NoReturn:
+    """The signal handler of a process that has accepted nothing yet. Each role replaces it when it starts to serve."""
+    sys.exit(0)
+
+
+def log_to_stderr(settings: Settings, process: str) -> None:
+    # Libraries stay at warnings whatever the setting says: some of them log tokens and payloads when they debug.
+    logging.basicConfig(
+        format=f"%(asctime)s %(levelname)-7s {process:<6} %(message)s",
+        datefmt="%Y-%m-%dT%H:%M:%S%z",
+        level=logging.ERROR if settings.log_level == "error" else logging.WARNING,
+        force=True,
+    )
+    for name in _OUR_LOGGERS:
+        logging.getLogger(name).setLevel(settings.log_level.upper())

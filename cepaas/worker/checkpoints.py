@@ -1,0 +1,71 @@
+"""Each tenant's latest two checkpoints, as files: a header, then the pipeline's state in MessagePack."""
+
+import contextlib
+import logging
+import os
+import struct
+import zlib
+from pathlib import Path
+
+import msgspec
+
+from cepaas.pipeline import PipelineState
+from cepaas.settings import SetupError
+
+FORMAT_VERSION = 1
+_MAGIC = b"cepaasCP"
+_HEADER = struct.Struct("<8sII")  # magic, CRC-32 of the version and the body, version
+_CHECKED_FROM = 12
+
+log = logging.getLogger(__name__)
+
+
+class Checkpoints:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def load(self, tenant: str) -> PipelineState | None:
+        """The newest checkpoint that is whole."""
+        for generation in ("latest", "previous"):
+            path = self._path(tenant, generation)
+            if not path.exists():
+                continue
+            if state := _parse(path):
+                return state
+            log.warning("%s is damaged; starting from an earlier point of the log", path)
+            path.replace(self._path(tenant, "damaged"))  # or the next save would keep it and drop the good one
+        return None
+
+    def save(self, tenant: str, state: PipelineState) -> None:
+        """A crash at any point leaves the checkpoint before this one, or both."""
+        checked = FORMAT_VERSION.to_bytes(4, "little") + msgspec.msgpack.encode(state)
+        partial, latest = self._path(tenant, "partial"), self._path(tenant, "latest")
+        with partial.open("wb") as file:
+            file.write(_HEADER.pack(_MAGIC, zlib.crc32(checked), FORMAT_VERSION)[:_CHECKED_FROM])
+            file.write(checked)
+            file.flush()
+            os.fsync(file.fileno())
+        with contextlib.suppress(FileNotFoundError):
+            latest.replace(self._path(tenant, "previous"))
+        partial.replace(latest)
+        folder = os.open(self._folder, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+    def _path(self, tenant: str, generation: str) -> Path:
+        # The checksum keeps "Ward" and "ward" apart where file names ignore case.
+        return self._folder / f"{tenant}-{zlib.crc32(tenant.encode()):08x}.{generation}"
+
+
+def _parse(path: Path) -> PipelineState | None:
+    content = memoryview(path.read_bytes())
+    if len(content) < _HEADER.size:
+        return None
+    magic, checksum, version = _HEADER.unpack_from(content)
+    if magic != _MAGIC or checksum != zlib.crc32(content[_CHECKED_FROM:]):
+        return None
+    if version > FORMAT_VERSION:
+        raise SetupError(f"{path} has format {version} and this release reads {FORMAT_VERSION}: upgrade cepaas")
+    return msgspec.msgpack.decode(content[_HEADER.size :], type=PipelineState)
