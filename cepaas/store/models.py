@@ -45,6 +45,7 @@ class Tenant(Listed):
     # The row outlives the tenant, so that nobody can take the name and inherit what is still in the log.
     deleted_ms: Mapped[int | None]
     last_sequence: Mapped[int] = mapped_column(default=0)  # of its latest change
+    device_count: Mapped[int] = mapped_column(default=0)  # kept, since counting a fleet at each enrollment is slow
 
 
 class Device(Listed):

@@ -34,6 +34,7 @@ def _create_tenants() -> None:
         sa.Column("created_ms", sa.BigInteger, nullable=False),
         sa.Column("deleted_ms", sa.BigInteger),
         sa.Column("last_sequence", sa.BigInteger, nullable=False),
+        sa.Column("device_count", sa.BigInteger, nullable=False),
         sa.UniqueConstraint("id", name="uq_tenants_id"),
     )
 
