@@ -1,0 +1,60 @@
+"""The fast way through for clean readings: every attribute present, under its own name, and of its own type.
+
+msgspec checks these in C. It accepts nothing that `readings.Fitter` would refuse or type differently, so whatever it
+rejects simply goes the forgiving way.
+"""
+
+import sys
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import msgspec
+from msgspec.structs import astuple
+
+from cepaas.formats.readings import Values
+from cepaas.formats.values import CONVERTERS, INTEGER_RANGES
+from cepaas.language.schema import Schema, Type
+
+_CHECKS: dict[Type, Any] = {
+    Type.STRING: str,
+    Type.BOOL: bool,
+    **{kind: Annotated[int, msgspec.Meta(ge=span[0], le=span[-1])] for kind, span in INTEGER_RANGES.items()},
+    # The bounds keep out NaN and the infinities, which Python's own values can be though JSON's cannot.
+    **dict.fromkeys(
+        (Type.FLOAT, Type.DOUBLE), Annotated[float, msgspec.Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
+    ),
+    Type.OBJECT: Any,
+}
+
+
+def clean_struct(schema: Schema) -> Any:
+    """A struct type for one clean reading.
+
+    Every field is required, because a missing one might be there in another case. Fields are numbered, because an
+    attribute's name need not be a Python name.
+    """
+    return msgspec.defstruct(
+        "Reading",
+        [(f"field{index}", _CHECKS[kind] | None) for index, (_, kind) in enumerate(schema.attributes)],
+        rename={f"field{index}": name for index, name in enumerate(schema.names)},
+        gc=False,
+    )
+
+
+def values_getter(schema: Schema) -> Callable[[Any], Values]:
+    """A function from a `clean_struct` to its values. It may raise `Unreadable`."""
+    unfinished = [
+        (index, CONVERTERS[kind])
+        for index, (_, kind) in enumerate(schema.attributes)
+        if kind in (Type.FLOAT, Type.OBJECT)  # msgspec neither rounds to single precision nor limits depth
+    ]
+    if not unfinished:
+        return astuple
+
+    def finish(reading: Any) -> Values:
+        values = list(astuple(reading))
+        for index, convert in unfinished:
+            values[index] = convert(values[index])
+        return tuple(values)
+
+    return finish

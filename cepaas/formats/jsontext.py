@@ -1,0 +1,49 @@
+"""JSON as devices really write it: with a byte-order mark, in UTF-16, with a C string's final zero or a bare `nan`."""
+
+import json
+import re
+from typing import Any
+
+import msgspec
+
+from cepaas.formats.values import Numeral, Unreadable
+
+# Strings are matched too, only so that they are stepped over. The optional closing quote keeps the scan linear.
+_STRING_OR_BARE_WORD = re.compile(rb'"(?:[^"\\\n]++|\\.)*+"?|(?<![\w.])[-+]?(?:(nan)|(inf(?:inity)?))\b', re.IGNORECASE)
+_decode = msgspec.json.Decoder(float_hook=Numeral).decode
+
+# What msgspec raises for bytes that it cannot read. Its own errors and UnicodeDecodeError are all kinds of ValueError.
+DECODE_ERRORS = (ValueError, RecursionError)
+
+
+def to_utf8(payload: bytes) -> bytes:
+    encoding = json.detect_encoding(payload)
+    if encoding == "utf-8-sig":
+        payload = payload[3:]
+    elif encoding != "utf-8":
+        try:
+            payload = payload.decode(encoding).encode()
+        except UnicodeError:
+            raise Unreadable("the payload is not text in UTF-8, UTF-16 or UTF-32") from None
+    return payload.strip(b" \t\r\n\0")
+
+
+def mend(text: bytes) -> bytes:
+    """Turn what `printf` writes for a failed sensor into JSON: NaN into null, and infinity into a number out of range."""
+    lowered = text.lower()
+    if b"nan" not in lowered and b"inf" not in lowered:
+        return text
+    return _STRING_OR_BARE_WORD.sub(lambda match: b"null" if match[1] else b"1e999" if match[2] else match[0], text)
+
+
+def decode(text: bytes | str) -> Any:
+    """One JSON value, its fractions still `Numeral`s. Raises `Unreadable`."""
+    try:
+        try:
+            return _decode(text)
+        except msgspec.DecodeError:
+            return _decode(mend(text.encode() if isinstance(text, str) else text))
+    except RecursionError:
+        raise Unreadable("the JSON is nested too deeply") from None
+    except ValueError as error:
+        raise Unreadable(f"not valid JSON: {str(error).removeprefix('JSON is malformed: ')}") from None

@@ -1,0 +1,116 @@
+"""Read one message from a device: a JSON object, an array of them, or JSON Lines."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+import msgspec
+
+from cepaas.formats import jsontext
+from cepaas.formats.clean import clean_struct, values_getter
+from cepaas.formats.jsontext import DECODE_ERRORS
+from cepaas.formats.readings import Fitter, Values
+from cepaas.formats.values import Unreadable, show
+from cepaas.language.schema import Schema
+
+PAYLOAD_BYTES_MAX = 1024 * 1024
+READINGS_MAX = 50_000
+REFUSALS_MAX = 100  # each becomes a dead letter, and one message must not be able to store thousands
+
+_split_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
+_split_values = msgspec.json.Decoder(msgspec.Raw).decode_lines
+# A first line that leaves an array open, or leaves an object open with its keys or indented lines to follow.
+_SPREAD_OVER_LINES = re.compile(rb'\[[^\n]*+(?<!\])(?<!\]\r)\n|\{[^\n]*+(?<!\})(?<!\}\r)\n[ \t"]')
+
+
+class Refusal(NamedTuple):
+    """A reading that cannot be used. `payload` is its own part of the message, or the whole if it has no parts."""
+
+    reason: str
+    payload: bytes
+
+
+class PayloadReader:
+    """Reads the messages of one stream. Making one costs far more than a message does, so keep it."""
+
+    def __init__(self, schema: Schema) -> None:
+        reading = clean_struct(schema)
+        self._decode = msgspec.json.Decoder(reading | list[reading]).decode  # type: ignore[valid-type]
+        self._decode_lines = msgspec.json.Decoder(reading).decode_lines
+        self._values = values_getter(schema)
+        self._fitter = Fitter(schema)
+
+    def read(self, payload: bytes) -> tuple[list[Values], Sequence[Refusal]]:
+        """The readings that fit the stream, in order, and a refusal for each that does not. Never raises."""
+        if len(payload) > PAYLOAD_BYTES_MAX:
+            return [], [Refusal(f"the payload has {len(payload)} bytes; the limit is {PAYLOAD_BYTES_MAX}", payload)]
+        try:
+            decoded = self._decode(payload)
+            if type(decoded) is not list:
+                return [self._values(decoded)], ()
+            if len(decoded) <= READINGS_MAX:
+                return list(map(self._values, decoded)), ()
+        except msgspec.ValidationError:
+            pass
+        except DECODE_ERRORS:
+            if readings := self._read_clean_lines(payload):
+                return readings, ()
+        return self._read_forgivingly(payload)
+
+    def _read_clean_lines(self, payload: bytes) -> list[Values] | None:
+        try:
+            decoded = self._decode_lines(payload)
+            return list(map(self._values, decoded)) if len(decoded) <= READINGS_MAX else None
+        except DECODE_ERRORS:
+            return None
+
+    def _read_forgivingly(self, payload: bytes) -> tuple[list[Values], list[Refusal]]:
+        try:
+            parts = _split(jsontext.to_utf8(payload))
+        except Unreadable as error:
+            return [], [Refusal(str(error), payload)]
+        readings: list[Values] = []
+        refusals: list[Refusal] = []
+        for number, part in enumerate(parts, 1):
+            try:
+                readings.append(self._read_part(part))
+            except Unreadable as error:
+                if len(parts) == 1:
+                    refusals.append(Refusal(str(error), payload))
+                elif len(refusals) < REFUSALS_MAX:
+                    refusals.append(Refusal(f"reading {number} of {len(parts)}: {error}", part))
+        if unlisted := len(parts) - len(readings) - len(refusals):
+            refusals.append(Refusal(f"{unlisted} more of this payload's {len(parts)} readings were refused", payload))
+        return readings, refusals
+
+    def _read_part(self, part: bytes) -> Values:
+        fields = jsontext.decode(part)
+        if type(fields) is not dict:
+            raise Unreadable(f"a reading must be a JSON object, not {show(fields)}")
+        return self._fitter.fit(fields)
+
+
+def _split(text: bytes) -> list[bytes]:
+    """The text of each reading, valid or not."""
+    if not text:
+        raise Unreadable("the payload is empty")
+    if text.startswith(b"{") and text.count(b"{") == 1 and b"\n" not in text:
+        return [text]
+    parts = list(islice(_parts(jsontext.mend(text)), READINGS_MAX + 1))
+    if len(parts) > READINGS_MAX:
+        raise Unreadable(f"the payload has more than {READINGS_MAX} readings; send them in several messages")
+    return parts
+
+
+def _parts(text: bytes) -> Iterator[bytes]:
+    try:
+        values = list(map(bytes, _split_values(text)))
+    except DECODE_ERRORS:
+        # The inner lines of one broken document could pass for readings, so only true JSON Lines are taken apart.
+        values = [text] if _SPREAD_OVER_LINES.match(text) else [line.strip() for line in text.splitlines()]
+    for value in filter(None, values):
+        try:
+            yield from map(bytes, _split_array(value)) if value.startswith(b"[") else (value,)
+        except DECODE_ERRORS:
+            yield value

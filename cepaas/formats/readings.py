@@ -1,0 +1,63 @@
+"""Fit a reading's named fields to a stream's attributes, whatever format they came in."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+from cepaas.formats.values import CONVERTERS, Unreadable, show
+from cepaas.language.schema import Schema
+
+Values = tuple[Any, ...]  # one reading: a typed value or None for each attribute, in the schema's order
+
+_NAMES_SHOWN_MAX = 8
+
+
+def fold(name: object) -> str:
+    """What is left of a name when its case and surrounding spaces do not count."""
+    return str(name).strip().casefold()
+
+
+def show_names(names: Any) -> str:
+    listed = list(names)
+    return ", ".join(map(show, listed[:_NAMES_SHOWN_MAX])) + (", …" if len(listed) > _NAMES_SHOWN_MAX else "")
+
+
+class Fitter:
+    """Types the readings of one stream. A missing attribute is null, and extra fields are ignored."""
+
+    def __init__(self, schema: Schema) -> None:
+        self.schema = schema
+        self._converters = [(name, CONVERTERS[kind]) for name, kind in schema.attributes]
+        self._names = frozenset(schema.names)
+        # Attributes that differ only in case can be told apart only by their exact names.
+        uses = Counter(map(fold, schema.names))
+        self._by_folded = {fold(name): name for name in schema.names if uses[fold(name)] == 1}
+
+    def fit(self, fields: Mapping[Any, Any], *, allow_unrelated: bool = False) -> Values:
+        """Raises `Unreadable`, naming the field. Fields that include no attribute at all are refused unless allowed."""
+        if not fields.keys() >= self._names:
+            fields = self._match(fields)
+        values = []
+        for name, convert in self._converters:
+            try:
+                values.append(convert(fields.get(name)))
+            except Unreadable as error:
+                raise Unreadable(f'field "{name}": {error}') from None
+        if not allow_unrelated and self._names.isdisjoint(fields):
+            found = f"it has {show_names(fields)}" if fields else "it is empty"
+            raise Unreadable(
+                f'the reading has none of the attributes of stream "{self.schema.name}" '
+                f"({show_names(self.schema.names)}); {found}"
+            )
+        return tuple(values)
+
+    def _match(self, fields: Mapping[Any, Any]) -> Mapping[Any, Any]:
+        """The fields, with those that are an attribute but for case or spaces also under the attribute's name."""
+        loose: dict[str, Any] = {}
+        for key, value in fields.items():
+            if key in self._names:
+                continue
+            name = self._by_folded.get(fold(key))
+            if name is not None and name not in fields and loose.setdefault(name, value) != value:
+                raise Unreadable(f'field "{name}": two keys that differ only in case or spaces give different values')
+        return {**fields, **loose} if loose else fields
