@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from cepaas.formats.values import Numeral, Unreadable
+from cepaas.formats.values import Numeral, Unreadable, show
 
 # Strings are matched too, only so that they are stepped over. The optional closing quote keeps the scan linear.
 _STRING_OR_BARE_WORD = re.compile(rb'"(?:[^"\\\n]++|\\.)*+"?|(?<![\w.])[-+]?(?:(nan)|(inf(?:inity)?))\b', re.IGNORECASE)
@@ -29,7 +29,7 @@ def to_utf8(payload: bytes) -> bytes:
 
 
 def mend(text: bytes) -> bytes:
-    """Turn what `printf` writes for a failed sensor into JSON: NaN into null, and infinity into a number out of range."""
+    """Make JSON of what `printf` writes for a failed sensor: null of NaN, and a number out of range of infinity."""
     lowered = text.lower()
     if b"nan" not in lowered and b"inf" not in lowered:
         return text
@@ -47,3 +47,10 @@ def decode(text: bytes | str) -> Any:
         raise Unreadable("the JSON is nested too deeply") from None
     except ValueError as error:
         raise Unreadable(f"not valid JSON: {str(error).removeprefix('JSON is malformed: ')}") from None
+
+
+def decode_object(text: bytes | str) -> dict[str, Any]:
+    fields = decode(text)
+    if type(fields) is not dict:
+        raise Unreadable(f"a reading must be a JSON object, not {show(fields)}")
+    return fields

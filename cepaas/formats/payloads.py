@@ -1,9 +1,9 @@
 """Read one message from a device: a JSON object, an array of them, or JSON Lines."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -11,13 +11,14 @@ from cepaas.formats import jsontext
 from cepaas.formats.clean import clean_struct, values_getter
 from cepaas.formats.jsontext import DECODE_ERRORS
 from cepaas.formats.readings import Fitter, Values
-from cepaas.formats.values import Unreadable, show
+from cepaas.formats.values import Unreadable
 from cepaas.language.schema import Schema
 
 PAYLOAD_BYTES_MAX = 1024 * 1024
 READINGS_MAX = 50_000
 REFUSALS_MAX = 100  # each becomes a dead letter, and one message must not be able to store thousands
 
+_decode_any_object = msgspec.json.Decoder(dict).decode
 _split_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _split_values = msgspec.json.Decoder(msgspec.Raw).decode_lines
 # A first line that leaves an array open, or leaves an object open with its keys or indented lines to follow.
@@ -44,7 +45,7 @@ class PayloadReader:
     def read(self, payload: bytes) -> tuple[list[Values], Sequence[Refusal]]:
         """The readings that fit the stream, in order, and a refusal for each that does not. Never raises."""
         if len(payload) > PAYLOAD_BYTES_MAX:
-            return [], [Refusal(f"the payload has {len(payload)} bytes; the limit is {PAYLOAD_BYTES_MAX}", payload)]
+            return _read_forgivingly(payload, self._fitter.fit)
         try:
             decoded = self._decode(payload)
             if type(decoded) is not list:
@@ -56,7 +57,7 @@ class PayloadReader:
         except DECODE_ERRORS:
             if readings := self._read_clean_lines(payload):
                 return readings, ()
-        return self._read_forgivingly(payload)
+        return _read_forgivingly(payload, self._fitter.fit)
 
     def _read_clean_lines(self, payload: bytes) -> list[Values] | None:
         try:
@@ -65,34 +66,44 @@ class PayloadReader:
         except DECODE_ERRORS:
             return None
 
-    def _read_forgivingly(self, payload: bytes) -> tuple[list[Values], list[Refusal]]:
+
+def check(payload: bytes) -> Sequence[Refusal]:
+    """What no stream could read, whatever its attributes."""
+    if len(payload) <= PAYLOAD_BYTES_MAX:
         try:
-            parts = _split(jsontext.to_utf8(payload))
+            _decode_any_object(payload)
+        except DECODE_ERRORS:
+            pass
+        else:
+            return ()
+    return _read_forgivingly(payload, lambda _: ())[1]
+
+
+def _read_forgivingly(payload: bytes, fit: Callable[[dict[str, Any]], Values]) -> tuple[list[Values], list[Refusal]]:
+    try:
+        parts = _split(payload)
+    except Unreadable as error:
+        return [], [Refusal(str(error), payload)]
+    readings: list[Values] = []
+    refusals: list[Refusal] = []
+    for number, part in enumerate(parts, 1):
+        try:
+            readings.append(fit(jsontext.decode_object(part)))
         except Unreadable as error:
-            return [], [Refusal(str(error), payload)]
-        readings: list[Values] = []
-        refusals: list[Refusal] = []
-        for number, part in enumerate(parts, 1):
-            try:
-                readings.append(self._read_part(part))
-            except Unreadable as error:
-                if len(parts) == 1:
-                    refusals.append(Refusal(str(error), payload))
-                elif len(refusals) < REFUSALS_MAX:
-                    refusals.append(Refusal(f"reading {number} of {len(parts)}: {error}", part))
-        if unlisted := len(parts) - len(readings) - len(refusals):
-            refusals.append(Refusal(f"{unlisted} more of this payload's {len(parts)} readings were refused", payload))
-        return readings, refusals
-
-    def _read_part(self, part: bytes) -> Values:
-        fields = jsontext.decode(part)
-        if type(fields) is not dict:
-            raise Unreadable(f"a reading must be a JSON object, not {show(fields)}")
-        return self._fitter.fit(fields)
+            if len(parts) == 1:
+                refusals.append(Refusal(str(error), payload))
+            elif len(refusals) < REFUSALS_MAX:
+                refusals.append(Refusal(f"reading {number} of {len(parts)}: {error}", part))
+    if unlisted := len(parts) - len(readings) - len(refusals):
+        refusals.append(Refusal(f"{unlisted} more of this payload's {len(parts)} readings were refused", payload))
+    return readings, refusals
 
 
-def _split(text: bytes) -> list[bytes]:
+def _split(payload: bytes) -> list[bytes]:
     """The text of each reading, valid or not."""
+    if len(payload) > PAYLOAD_BYTES_MAX:
+        raise Unreadable(f"the payload has {len(payload)} bytes; the limit is {PAYLOAD_BYTES_MAX}")
+    text = jsontext.to_utf8(payload)
     if not text:
         raise Unreadable("the payload is empty")
     if text.startswith(b"{") and text.count(b"{") == 1 and b"\n" not in text:

@@ -33,7 +33,7 @@ class Unreadable(ValueError):
 
 
 class Numeral(str):
-    """A JSON number with a point or an exponent, as it was written, so that no digit is lost before its type is known."""
+    """A JSON number with a point or an exponent, as written, so that no digit is lost before its type is known."""
 
     __slots__ = ()
 

@@ -1,0 +1,35 @@
+"""The `cepaas` command. Each subcommand imports what it needs only when it runs, so that all of them start quickly."""
+
+from typing import Annotated
+
+import typer
+
+import cepaas
+from cepaas.cli.check import check
+from cepaas.cli.demo import demo
+from cepaas.cli.run import run
+from cepaas.cli.serve import serve
+
+# Typer's own tracebacks can print local variables, and those may be secrets.
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (demo, serve, check, run):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"cepaas {cepaas.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Complex event processing for IoT: readings in, alarms out."""
+
+
+def main() -> None:
+    app(prog_name="cepaas")

@@ -1,0 +1,66 @@
+"""Load an app from its file, and show what is wrong with it as a compiler would."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, NoReturn
+
+import typer
+
+from cepaas.language.errors import Advice, QueryError
+
+if TYPE_CHECKING:
+    from cepaas.language import App
+
+AppPath = Annotated[Path, typer.Argument(metavar="APP", help="The app's source, in SiddhiQL.", show_default=False)]
+
+_FILE_BYTES_MAX = 16 * 1024 * 1024  # far above the parser's own limit; this only spares reading a recording whole
+_EXCERPT_REACH = 80  # characters shown on each side of the caret
+
+
+def fail(message: str) -> NoReturn:
+    typer.echo(message, err=True)
+    raise typer.Exit(1)
+
+
+def load_app(path: Path) -> "App":
+    """Parse and compile an app, and print its warnings. Exits if it cannot run."""
+    from cepaas.engine import Runtime
+    from cepaas.language import parse
+
+    source = _read(path)
+    try:
+        app = parse(source)
+        Runtime(app, 0)
+    except QueryError as error:
+        fail(_describe(path, source, "error", error))
+    for advice in app.warnings:
+        typer.echo(_describe(path, source, "warning", advice), err=True)
+    return app
+
+
+def _read(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            content = file.read(_FILE_BYTES_MAX + 1)
+        if len(content) > _FILE_BYTES_MAX:
+            fail(f"{path}: error: this is too large to be an app")
+        return content.decode(json.detect_encoding(content)).replace("\r\n", "\n").replace("\r", "\n")
+    except OSError as error:
+        fail(f"{path}: error: {error.strerror}")
+    except UnicodeError:
+        fail(f"{path}: error: this is not UTF-8 text; save the app as UTF-8")
+
+
+def _describe(path: Path, source: str, severity: str, fault: QueryError | Advice) -> str:
+    """The first line is in the form that editors jump to."""
+    heading = f"{path}:{fault.line}:{fault.column}: {severity}: {fault.message}"
+    lines = source.split("\n")
+    if not 1 <= fault.line <= len(lines):
+        return heading
+    at = max(fault.column - 1, 0)
+    start = max(at - _EXCERPT_REACH, 0)
+    excerpt = "".join(
+        char if char.isprintable() else " " for char in lines[fault.line - 1][start : at + _EXCERPT_REACH]
+    )
+    caret = " " * (at - start) + f"^ line {fault.line}, column {fault.column}"
+    return f"{heading}\n    {excerpt}\n    {caret}"

@@ -1,0 +1,130 @@
+"""`cepaas run`."""
+
+import io
+import os
+import stat
+import sys
+from collections.abc import Callable
+from datetime import UTC
+from typing import TYPE_CHECKING, Annotated, Any
+
+import msgspec
+import typer
+
+from cepaas.cli.apps import AppPath, fail, load_app
+from cepaas.cli.report import Report
+from cepaas.formats.dates import DateOrder
+from cepaas.formats.options import DecimalMark, Options, RecordingError, TimeUnit
+from cepaas.formats.recordings import read_recording
+from cepaas.formats.times import find_zone
+from cepaas.language.errors import suggest
+from cepaas.replaying import Player, Record
+
+if TYPE_CHECKING:
+    from cepaas.language import App
+
+_READ_BYTES = 64 * 1024
+_EXIT_CLOSED_PIPE = 141  # what a shell reports for SIGPIPE
+
+
+def run(
+    path: AppPath,
+    file: Annotated[
+        str, typer.Argument(metavar="FILE", help="JSON Lines of records, a CSV or flat JSON; - is standard input.")
+    ],
+    stream: Annotated[str | None, typer.Option(metavar="NAME", help="The stream that flat rows go into.")] = None,
+    time: Annotated[str | None, typer.Option(metavar="COLUMN", help="The column or key with each row's time.")] = None,
+    time_unit: Annotated[
+        TimeUnit | None, typer.Option(case_sensitive=False, help="The unit of times that are numbers.")
+    ] = None,
+    timezone: Annotated[
+        str | None, typer.Option(metavar="ZONE", help="The zone of times that name none, if not UTC: Europe/Madrid.")
+    ] = None,
+    date_order: Annotated[
+        DateOrder | None, typer.Option(case_sensitive=False, help="What a date such as 01/02/2025 means.")
+    ] = None,
+    decimal: Annotated[
+        DecimalMark | None, typer.Option(case_sensitive=False, help="The decimal mark, for numbers such as 1,234.")
+    ] = None,
+    evidence: Annotated[bool, typer.Option("--evidence", help="Add the readings behind each output.")] = False,
+) -> None:
+    """Replay a recording through an app, and print its outputs as JSON Lines."""
+    app = load_app(path)
+    options = None
+    if stream is not None and time is not None:
+        if stream not in app.inputs:
+            message = f'the app reads no stream "{stream}"; {suggest(stream, app.inputs)}'
+            raise typer.BadParameter(message, param_hint="--stream")
+        try:
+            zone = UTC if timezone is None else find_zone(timezone)
+        except ValueError as error:
+            raise typer.BadParameter(str(error), param_hint="--timezone") from None
+        options = Options(stream, time, time_unit, zone, date_order, decimal)
+    elif any(option is not None for option in (stream, time, time_unit, timezone, date_order, decimal)):
+        raise typer.BadParameter(
+            "flat rows need both --stream NAME and --time COLUMN; records take no options, as their ts is milliseconds"
+        )
+    try:
+        with io.FileIO(sys.stdin.fileno(), closefd=False) if file == "-" else io.FileIO(file) as source:
+            _replay(app, source, "standard input" if file == "-" else file, options, evidence)
+    except BrokenPipeError:
+        # The reader has all it wants, as `head` does. Python flushes once more on exit, which must not fail.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise typer.Exit(_EXIT_CLOSED_PIPE) from None
+    except OSError as error:
+        fail(f"{error.filename or 'cepaas'}: error: {error.strerror}")
+
+
+def _replay(app: "App", source: io.FileIO, name: str, options: Options | None, evidence: bool) -> None:
+    status = os.fstat(source.fileno())
+    report = Report(name, status.st_size if stat.S_ISREG(status.st_mode) else None)
+    encode = msgspec.json.Encoder().encode_lines
+
+    def write(records: list[Record]) -> None:
+        if sys.stdout.isatty():
+            report.hide_progress()
+        sys.stdout.buffer.write(encode(records))
+        sys.stdout.buffer.flush()
+
+    player = Player(app, write, evidence=evidence)
+
+    def before_read(bytes_read: int) -> None:
+        player.flush()  # a live pipe may be silent for long, and an alarm must not wait for it
+        report.progress(bytes_read)
+
+    file: io.BufferedReader = io.BufferedReader(_Watched(source, before_read), _READ_BYTES)
+    try:
+        player.play(read_recording(file, app.inputs, options, report))
+    except RecordingError as error:
+        player.flush()
+        report.say(f"error: {error.message}", error.line)
+        raise typer.Exit(1) from None
+    finally:
+        report.hide_progress()
+    report.sum_up(player.readings, player.went_back)
+    if report.refused and not player.readings:
+        raise typer.Exit(1)
+
+
+class _Watched(io.RawIOBase):
+    """A file that announces each read before it happens."""
+
+    def __init__(self, source: io.FileIO, before_read: Callable[[int], None]) -> None:
+        self._source = source
+        self._before_read = before_read
+        self._bytes_read = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return self._source.seekable()
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        return self._source.seek(offset, whence)
+
+    def readinto(self, buffer: Any) -> int | None:
+        self._before_read(self._bytes_read)
+        count = self._source.readinto(buffer)
+        self._bytes_read += count or 0
+        return count

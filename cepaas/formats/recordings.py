@@ -1,0 +1,105 @@
+"""Read a recording of any length, in whichever format it turns out to be, as entries for a replay."""
+
+import io
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from cepaas.formats import jsontext
+from cepaas.formats.jsonfiles import is_json, object_texts
+from cepaas.formats.lines import read_lines
+from cepaas.formats.lookahead import Lookahead
+from cepaas.formats.options import Listener, Options, RecordingError
+from cepaas.formats.readings import Fitter, fold, show_names
+from cepaas.formats.records import NO_DEVICE, Entry, MalformedRecord, RecordReader
+from cepaas.formats.tables import Table
+from cepaas.formats.times import TimeReader
+from cepaas.formats.values import Unreadable, show
+from cepaas.language.errors import suggest
+from cepaas.language.schema import Schema
+
+_FLAT_HINT = "add --stream NAME and --time COLUMN"
+
+
+def read_recording(
+    file: io.BufferedReader, inputs: Mapping[str, Schema], options: Options | None, listener: Listener
+) -> Iterator[Entry]:
+    """Records if there are no `options`, and otherwise flat rows of one stream. Raises `RecordingError`."""
+    lines = Lookahead(read_lines(file, listener))
+    if not any(line.strip() for line in lines.ahead()):
+        return iter(())
+    if options is None:
+        if not is_json(lines):
+            raise RecordingError(f"this is not JSON Lines of records; to replay a table, {_FLAT_HINT}")
+        return _records(object_texts(lines), inputs, listener)
+    schema = inputs[options.stream]
+    if is_json(lines):
+        return _flat_objects(object_texts(lines), schema, options, listener)
+    return Table(lines, schema, options, listener).entries()
+
+
+def _records(texts: Iterable[tuple[int, str]], inputs: Mapping[str, Schema], listener: Listener) -> Iterator[Entry]:
+    def decoded() -> Iterator[tuple[int, Any]]:
+        for line, text in texts:
+            try:
+                yield line, jsontext.decode(text)
+            except Unreadable as error:
+                raise RecordingError(str(error), line) from None
+
+    reader = RecordReader(inputs, listener.set_aside, from_json=True)
+    started = False
+    try:
+        for entry in reader.entries(decoded()):
+            started = True
+            yield entry
+    except MalformedRecord as error:
+        hint = "" if started else f". To replay flat objects, {_FLAT_HINT}"
+        raise RecordingError(error.reason + hint, error.number) from None
+    for stream, count in reader.unread.items():
+        listener.note(
+            f"the app reads no stream {show(stream)}, so its records ({count}) only moved the clock; "
+            f"{suggest(stream, inputs)}"
+        )
+
+
+def _flat_objects(
+    texts: Iterable[tuple[int, str]], schema: Schema, options: Options, listener: Listener
+) -> Iterator[Entry]:
+    rows = Lookahead(_objects(texts, listener))
+    fitter = Fitter(schema)
+    line = 0
+    times = TimeReader(
+        options,
+        upcoming=lambda: (fields.get(_key(fields, options.time)) for _, fields in rows.ahead()),
+        note=lambda message: listener.note(message, line),
+    )
+    unseen = {fold(name): name for name in schema.names}
+    for line, fields in rows:
+        for key in fields if unseen else ():
+            unseen.pop(fold(key), None)
+        ts = None
+        try:
+            if (key := _key(fields, options.time)) is None:
+                hint = suggest(options.time, [show(key)[1:-1] for key in fields])
+                raise Unreadable(f"there is no key {show(options.time)} for --time; {hint}")
+            ts = times.read(fields[key])
+            yield (schema.name, ts, NO_DEVICE, *fitter.fit(fields))
+        except Unreadable as error:
+            listener.set_aside(line, error)
+            if ts is not None:
+                yield None, ts
+        except RecordingError as error:
+            raise RecordingError(error.message, error.line or line) from None
+    if unseen and line:
+        listener.note(f"no object has a key for {show_names(unseen.values())}, which was null throughout")
+
+
+def _objects(texts: Iterable[tuple[int, str]], listener: Listener) -> Iterator[tuple[int, dict[Any, Any]]]:
+    for line, text in texts:
+        try:
+            yield line, jsontext.decode_object(text)
+        except Unreadable as error:
+            listener.set_aside(line, error)
+
+
+def _key(fields: Mapping[str, Any], name: str) -> str | None:
+    return name if name in fields else next((key for key in fields if fold(key) == fold(name)), None)

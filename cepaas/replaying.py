@@ -1,0 +1,115 @@
+"""Run an app over recorded readings: the server's engine, on a clock that the readings move."""
+
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from cepaas.formats.records import Entry, ReadingWarning, RecordReader
+from cepaas.formats.values import Unreadable
+
+if TYPE_CHECKING:
+    from cepaas.engine import Event, Runtime
+    from cepaas.language import App
+
+Record = dict[str, Any]
+
+BATCH_EVENTS = 2048
+WARNINGS_MAX = 20  # Python remembers every distinct warning that it has shown
+
+
+def replay(source: str, records: Iterable[Mapping[str, Any]], language: str = "siddhi") -> list[Record]:
+    """Run an app over records, and return a record for each event that its queries insert into a stream.
+
+    >>> app = "define stream HR (value int); from HR[value > 100] select value insert into High;"
+    >>> replay(app, [{"stream": "HR", "ts": 1000, "data": {"value": 120}}])
+    [{'stream': 'High', 'ts': 1000, 'data': {'value': 120}}]
+
+    Raises `QueryError` for a bad app and `ValueError` for a malformed record. A reading that does not fit its stream
+    is set aside with a `ReadingWarning`.
+    """
+    # Every process imports this module with the package, and most of them never need the parser.
+    from cepaas.language import parse
+
+    app = parse(source, language=language)
+    if isinstance(records, str | bytes | Mapping):
+        raise ValueError(f"records must be an iterable of records, not a {type(records).__name__}")
+    outputs: list[Record] = []
+    reasons: list[str] = []
+    refused = 0
+
+    def set_aside(number: int, error: Unreadable) -> None:
+        nonlocal refused
+        refused += 1
+        if refused <= WARNINGS_MAX:
+            reasons.append(f"record {number} was set aside: {error}")
+
+    Player(app, outputs.extend).play(RecordReader(app.inputs, set_aside).entries(enumerate(records, 1)))
+    if refused > WARNINGS_MAX:
+        reasons.append(f"{refused - WARNINGS_MAX} more records were set aside")
+    for reason in reasons:
+        warnings.warn(reason, ReadingWarning, stacklevel=2)
+    return outputs
+
+
+class Player:
+    """Feeds the engine in batches, and hands each batch's output records to `emit`."""
+
+    def __init__(self, app: "App", emit: Callable[[list[Record]], object], *, evidence: bool = False) -> None:
+        self.readings = 0
+        self.went_back = 0  # entries whose time was behind the clock
+        self._app = app
+        self._emit = emit
+        self._evidence = evidence
+        self._runtime: Runtime | None = None
+        self._pending: list[Event] = []
+        self._now_ms = 0
+
+    def play(self, entries: Iterable[Entry]) -> None:
+        pending = self._pending
+        for entry in entries:
+            ts = entry[1]
+            if self._runtime is None:
+                self._start(ts)
+            if ts >= self._now_ms:
+                self._now_ms = ts
+            else:
+                # The server's log never goes back either: a late reading counts from when it is seen.
+                self.went_back += 1
+                entry = (entry[0], self._now_ms, *entry[2:])
+            if entry[0] is not None:
+                pending.append(entry)
+                if len(pending) == BATCH_EVENTS:
+                    self.flush()
+        self.flush()
+
+    def flush(self) -> None:
+        """Emit all that the entries so far have caused. Their source may call this before it waits for more."""
+        runtime = self._runtime
+        if runtime is None:
+            return
+        batch = self._pending.copy()
+        self._pending.clear()
+        self.readings += len(batch)
+        self._publish(runtime, runtime.feed(batch))
+        self._publish(runtime, runtime.advance(self._now_ms))
+
+    def _start(self, ts: int) -> None:
+        from cepaas.engine import Runtime
+
+        self._runtime = Runtime(self._app, ts)
+        self._now_ms = ts
+
+    def _publish(self, runtime: "Runtime", outputs: "list[Event]") -> None:
+        if not outputs:
+            return
+        data = runtime.data
+        records = [{"stream": event[0], "ts": event[1], "data": data(event)} for event in outputs]
+        if self._evidence:
+            for record, event in zip(records, outputs, strict=True):
+                causes, cut = runtime.evidence(event)
+                record["evidence"] = [
+                    {"stream": cause[0], "device": cause[2][0], "ts": cause[1], "data": data(cause)} for cause in causes
+                ]
+                if cut:
+                    record["evidence_cut"] = True
+        self._emit(records)
