@@ -1,0 +1,37 @@
+"""Adding up the roles, as Prometheus's own parser reads the result."""
+
+import subprocess
+import sys
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from cepaas.metrics import exposition, readiness
+from cepaas.settings import Settings
+
+ROLE = """
+import sys
+from cepaas import metrics
+from cepaas.metrics.exposition import share
+from cepaas.settings import Settings
+share(Settings(data=sys.argv[1]), sys.argv[2])
+metrics.messages.inc(2)
+metrics.connections.set(5)
+metrics.queuing_delay.observe(0.001, times=3)
+metrics.queuing_delay.observe(5000)
+"""
+
+
+def test_counts_add_up_across_processes_and_a_stopped_role_has_no_gauges(tmp_path):
+    settings = Settings(data=tmp_path)
+    for role in ("core", "broker"):
+        subprocess.run([sys.executable, "-c", ROLE, tmp_path, role], check=True)
+    (tmp_path / "run/engine.metrics").write_bytes(b"\1" * 4096)  # another release's
+    with readiness.serving(settings, "broker"):
+        assert readiness.waiting_for(settings) == ["core", "engine"]
+        families = text_string_to_metric_families(exposition.render(settings).decode())
+    samples = {(each.name, *each.labels.values()): each.value for family in families for each in family.samples}
+    assert samples["cepaas_messages_total",] == 4
+    assert samples["cepaas_mqtt_connections",] == 5
+    buckets = [samples["cepaas_queuing_delay_seconds_bucket", le] for le in ("0.0005", "0.001", "3600.0", "+Inf")]
+    assert buckets == [0, 6, 6, 8]
+    assert round(samples["cepaas_queuing_delay_seconds_sum",], 6) == 10_000.006
