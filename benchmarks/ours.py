@@ -1,0 +1,79 @@
+"""Our side: the engine, called as the server calls it."""
+
+import gc
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from itertools import islice
+
+import msgspec
+
+from benchmarks.rounds import Outputs
+from benchmarks.workloads import Workload
+from cepaas.engine import Event, Runtime
+from cepaas.formats.payloads import PayloadReader
+from cepaas.language import parse
+
+DECODED_EVENTS_MAX = 200_000  # the cost of decoding does not depend on what came before
+
+
+class Engine:
+    def __init__(self, workload: Workload, batch_size: int) -> None:
+        self._app = parse(workload.source)
+        origin = ("gateway", 0, 0)
+        events = [(r["stream"], r["ts"], origin, *r["data"].values()) for r in workload.records()]
+        self._batches: list[list[Event]] = [events[n : n + batch_size] for n in range(0, len(events), batch_size)]
+
+    def run(self, *, read_out: bool = False) -> tuple[Outputs, float]:
+        """One round on a new runtime, and its CPU seconds.
+
+        Evidence is always kept. With `read_out`, each output and its evidence are also turned into dicts, as the server
+        does on the way to JSON.
+        """
+        runtime = Runtime(self._app, self._batches[0][0][1])
+        count = timestamp_sum = 0
+        start = _start_timing()
+        for batch in self._batches:
+            outputs = runtime.feed(batch)
+            if runtime.due_ms <= (now_ms := batch[-1][1]):
+                outputs = outputs + runtime.advance(now_ms)
+            count += len(outputs)
+            for output in outputs:
+                timestamp_sum += output[1]
+            if read_out:
+                for output in outputs:
+                    runtime.data(output)
+                    for event in runtime.evidence(output)[0]:
+                        runtime.data(event)
+        return Outputs(count, timestamp_sum), time.process_time() - start
+
+
+def decoding(workload: Workload, readings_per_payload: int) -> Callable[[], float]:
+    """A function that reads the workload's events from JSON payloads, and returns the events per CPU-second."""
+    readings = defaultdict(list)
+    for record in islice(workload.records(), DECODED_EVENTS_MAX):
+        readings[record["stream"]].append(record["data"])
+    schemas = parse(workload.source).inputs
+    payloads = []
+    for stream, rows in readings.items():
+        read = PayloadReader(schemas[stream]).read
+        for n in range(0, len(rows), readings_per_payload):
+            body = rows[n] if readings_per_payload == 1 else rows[n : n + readings_per_payload]
+            payloads.append((read, msgspec.json.encode(body)))
+
+    def run() -> float:
+        count = 0
+        start = _start_timing()
+        for read, payload in payloads:
+            count += len(read(payload)[0])
+        return count / (time.process_time() - start)
+
+    return run
+
+
+def _start_timing() -> float:
+    # The collector stays on, but does not walk the prepared input, which a server would not be holding.
+    gc.unfreeze()
+    gc.collect()
+    gc.freeze()
+    return time.process_time()
