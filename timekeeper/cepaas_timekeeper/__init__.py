@@ -1,0 +1,1 @@
+"""One clock for both ends of a measurement, and the latencies that follow from it."""

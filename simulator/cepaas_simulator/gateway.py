@@ -1,0 +1,68 @@
+"""A patient's gateway as the server meets it: it trades its secret for an OAuth token, then publishes over MQTT."""
+
+import asyncio
+import json
+import socket
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+import aiomqtt
+import httpx
+
+from cepaas_simulator.vitals import Reading
+
+TOKEN_SHARE_USED = 0.9  # the broker drops a connection when its token expires, so change tokens before then
+
+
+class GatewayError(Exception):
+    """The server refused the gateway, or went away."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gateway:
+    http_url: str
+    mqtt_host: str
+    mqtt_port: int
+    tenant: str
+    device: str
+    client_id: str
+    client_secret: str = field(repr=False)
+
+    async def send(self, readings: Iterable[Reading], on_generated: Callable[[Reading], None]) -> None:
+        """Publish each reading at its offset from the first connection, at QoS 1. `on_generated` hears first."""
+        upcoming = iter(readings)
+        reading = next(upcoming, None)
+        start = None
+        try:
+            while reading:
+                token, lifetime_seconds = await self._token()
+                renew_at = time.monotonic() + lifetime_seconds * TOKEN_SHARE_USED
+                async with self._connect(token) as client:
+                    start = start or time.monotonic()
+                    while reading and time.monotonic() < renew_at:
+                        due = start + reading.offset_ms / 1000
+                        await asyncio.sleep(min(due, renew_at) - time.monotonic())
+                        if due < renew_at:
+                            on_generated(reading)
+                            topic = f"{self.tenant}/raw/{self.device}/{reading.stream}"
+                            await client.publish(topic, json.dumps(reading.data), qos=1)
+                            reading = next(upcoming, None)
+        except (aiomqtt.MqttError, httpx.TransportError) as error:
+            raise GatewayError(f"gateway {self.device} has no connection to the server: {error}") from error
+
+    async def _token(self) -> tuple[str, float]:
+        async with httpx.AsyncClient(base_url=self.http_url, trust_env=False, timeout=30) as http:
+            answer = await http.post(
+                "/oauth/token", data={"grant_type": "client_credentials"}, auth=(self.client_id, self.client_secret)
+            )
+        if answer.is_error:
+            raise GatewayError(f"gateway {self.device} was refused a token: {answer.status_code} {answer.text}")
+        grant = answer.json()
+        return grant["access_token"], grant["expires_in"]
+
+    def _connect(self, token: str) -> aiomqtt.Client:
+        no_delay = (socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # waiting to fill a segment would show up as latency
+        return aiomqtt.Client(
+            self.mqtt_host, self.mqtt_port, username=self.device, password=token, socket_options=[no_delay]
+        )
