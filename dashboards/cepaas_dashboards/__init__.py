@@ -1,0 +1,1 @@
+"""Monitoring files, as package data: `prometheus/` holds scrape settings and alert rules."""

@@ -1,0 +1,56 @@
+# "critical" means that alarms are being missed now; "warning", that they are late or soon may be missed.
+
+groups:
+  - name: cepaas
+    rules:
+      - alert: CepaasUnreachable
+        expr: up{job="cepaas"} == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: Prometheus cannot read {{ $labels.instance }}. The core is down, or the metrics token is wrong.
+
+      - alert: CepaasRoleDown
+        expr: cepaas_role_up == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: The {{ $labels.role }} is not serving. Its log says why.
+
+      - alert: CepaasQueueCannotStore
+        expr: increase(cepaas_queue_commit_failures_total[5m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: The queue fails to store readings, so they go unacknowledged. Look at the disk.
+
+      - alert: CepaasTenantHalted
+        expr: cepaas_tenants_halted > 0
+        labels: {severity: critical}
+        annotations:
+          summary: The engine cannot read a tenant's log or checkpoint, and runs none of its apps.
+
+      - alert: CepaasAppSuspended
+        expr: cepaas_apps{state="suspended"} > 0
+        labels: {severity: critical}
+        annotations:
+          summary: An app is suspended, and detects nothing.
+
+      - alert: CepaasEngineBehind
+        expr: histogram_quantile(0.99, rate(cepaas_queuing_delay_seconds_bucket[5m])) > 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: One payload in a hundred waits over a second for the engine, so alarms are late.
+
+      - alert: CepaasDeadLetters
+        expr: rate(cepaas_dead_letters_total[5m]) > 0.01 * rate(cepaas_messages_total[5m])
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: There is more than one dead letter for each hundred payloads. Each gives its reason.
+
+      - alert: CepaasDeliveriesDropped
+        expr: increase(cepaas_mqtt_deliveries_dropped_total[5m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A subscriber fell too far behind and missed complex events. They are still in the history.

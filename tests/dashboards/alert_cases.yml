@@ -1,0 +1,45 @@
+# For `promtool test rules`. Each case names every alert that fires, so the others must stay quiet.
+rule_files: [alerts.yml]
+tests:
+  - name: a healthy server
+    input_series:
+      - {series: 'up{job="cepaas"}', values: 1x30}
+      - {series: 'cepaas_role_up{role="engine"}', values: 1x10 0 1x18}  # a restart
+      - {series: 'cepaas_apps{state="running"}', values: 3x30}
+      - {series: 'cepaas_apps{state="suspended"}', values: 0x30}
+      - {series: cepaas_tenants_halted, values: 0x30}
+      - {series: cepaas_messages_total, values: 0+1000x30}
+      - {series: cepaas_dead_letters_total, values: 0+1x30}
+      - {series: cepaas_queue_commit_failures_total, values: 2x30}  # long ago
+      - {series: cepaas_mqtt_deliveries_dropped_total, values: 2x30}
+      - {series: 'cepaas_queuing_delay_seconds_bucket{le="1.0"}', values: 0+999x30}
+      - {series: 'cepaas_queuing_delay_seconds_bucket{le="2.5"}', values: 0+1000x30}
+      - {series: 'cepaas_queuing_delay_seconds_bucket{le="+Inf"}', values: 0+1000x30}
+    promql_expr_test:
+      - {expr: 'max_over_time(ALERTS{alertstate="firing"}[30m])', eval_time: 30m, exp_samples: []}
+
+  - name: everything wrong
+    input_series:
+      - {series: 'up{job="cepaas"}', values: 0x30}
+      - {series: 'cepaas_role_up{role="engine"}', values: 0x30}
+      - {series: 'cepaas_apps{state="suspended"}', values: 1x30}
+      - {series: cepaas_tenants_halted, values: 1x30}
+      - {series: cepaas_messages_total, values: 0+1000x30}
+      - {series: cepaas_dead_letters_total, values: 0+50x30}
+      - {series: cepaas_queue_commit_failures_total, values: 0+1x30}
+      - {series: cepaas_mqtt_deliveries_dropped_total, values: 0+1x30}
+      - {series: 'cepaas_queuing_delay_seconds_bucket{le="1.0"}', values: 0+900x30}
+      - {series: 'cepaas_queuing_delay_seconds_bucket{le="2.5"}', values: 0+1000x30}
+      - {series: 'cepaas_queuing_delay_seconds_bucket{le="+Inf"}', values: 0+1000x30}
+    promql_expr_test:
+      - expr: sum by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples:
+          - {labels: '{alertname="CepaasAppSuspended"}', value: 1}
+          - {labels: '{alertname="CepaasDeadLetters"}', value: 1}
+          - {labels: '{alertname="CepaasDeliveriesDropped"}', value: 1}
+          - {labels: '{alertname="CepaasEngineBehind"}', value: 1}
+          - {labels: '{alertname="CepaasQueueCannotStore"}', value: 1}
+          - {labels: '{alertname="CepaasRoleDown"}', value: 1}
+          - {labels: '{alertname="CepaasTenantHalted"}', value: 1}
+          - {labels: '{alertname="CepaasUnreachable"}', value: 1}
