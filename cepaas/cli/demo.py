@@ -1,0 +1,24 @@
+"""`cepaas demo`."""
+
+from typing import Annotated
+
+import typer
+
+
+def demo(
+    seconds: Annotated[
+        float | None, typer.Option(metavar="N", help="End after streaming for this long.", show_default="until Ctrl-C")
+    ] = None,
+) -> None:
+    """Watch simulated patients fall, on a real server that leaves nothing behind."""
+    if seconds is not None and not seconds > 0:
+        raise typer.BadParameter("it must be more than 0", param_hint="--seconds")
+
+    from cepaas.demo import DemoError
+    from cepaas.demo.show import Show
+
+    try:
+        Show(seconds).run()
+    except DemoError as error:
+        typer.echo(f"error: {error}", err=True)
+        raise typer.Exit(1) from None

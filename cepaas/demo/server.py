@@ -1,0 +1,58 @@
+"""A `cepaas serve` that lasts as long as the demo does."""
+
+import os
+import secrets
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from cepaas.demo import DemoError
+
+HOST = "127.0.0.1"
+STOP_SECONDS_MAX = 15
+LOG_LINES_SHOWN = 20
+
+
+class Server:
+    def __init__(self, folder: Path) -> None:
+        with socket.create_server((HOST, 0)) as first, socket.create_server((HOST, 0)) as second:
+            self.http_port: int = first.getsockname()[1]
+            self.mqtt_port: int = second.getsockname()[1]
+        self.url = f"http://{HOST}:{self.http_port}"
+        self.admin_token = secrets.token_urlsafe(32)
+        self._log = folder / "server.log"
+        # The user's own settings could name a real database or queue, which a demo must not touch.
+        environment = {name: value for name, value in os.environ.items() if not name.upper().startswith("CEPAAS_")}
+        environment["CEPAAS_ADMIN_TOKEN"] = self.admin_token
+        command = [sys.executable, "-m", "cepaas", "serve", "--data", str(folder / "data"), "--host", HOST]
+        command += ["--http-port", str(self.http_port), "--mqtt-port", str(self.mqtt_port)]
+        with self._log.open("wb") as log:
+            self._process = subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+
+    def check_running(self) -> None:
+        if self._process.poll() is not None:
+            last_lines = self._log.read_text(errors="replace").splitlines()[-LOG_LINES_SHOWN:]
+            raise DemoError("\n".join([f"the server ended with status {self._process.returncode}", *last_lines]))
+
+    def stop(self) -> None:
+        self._process.terminate()
+        try:
+            self._process.wait(STOP_SECONDS_MAX)
+        except subprocess.TimeoutExpired:
+            self._process.kill()  # its roles end with it
+            self._process.wait()
+
+
+@contextmanager
+def temporary_server() -> Iterator[Server]:
+    """A server that is starting, on free ports, in a directory that goes when it does."""
+    with tempfile.TemporaryDirectory(prefix="cepaas-demo-") as folder:
+        server = Server(Path(folder))
+        try:
+            yield server
+        finally:
+            server.stop()
