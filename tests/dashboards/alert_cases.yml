@@ -2,6 +2,7 @@
 rule_files: [alerts.yml]
 tests:
   - name: a healthy server
+    interval: 1m
     input_series:
       - {series: 'up{job="cepaas"}', values: 1x30}
       - {series: 'cepaas_role_up{role="engine"}', values: 1x10 0 1x18}  # a restart
@@ -19,6 +20,7 @@ tests:
       - {expr: 'max_over_time(ALERTS{alertstate="firing"}[30m])', eval_time: 30m, exp_samples: []}
 
   - name: everything wrong
+    interval: 1m
     input_series:
       - {series: 'up{job="cepaas"}', values: 0x30}
       - {series: 'cepaas_role_up{role="engine"}', values: 0x30}
