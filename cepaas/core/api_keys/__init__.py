@@ -1,0 +1,1 @@
+"""API keys: the credentials of a tenant's programs."""

@@ -1,0 +1,1 @@
+"""Apps: a tenant's queries, deployed and removed while the server runs."""

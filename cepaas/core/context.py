@@ -1,0 +1,37 @@
+"""What a running core holds open."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, field
+
+from cepaas.core import housekeeping
+from cepaas.core.outbox import Relay
+from cepaas.doorbell import Doorbell
+from cepaas.queue import Appender, Producer
+from cepaas.settings import Settings
+from cepaas.store import Database
+
+
+@dataclass(frozen=True)
+class Context:
+    settings: Settings
+    database: Database
+    appender: Appender
+    relay: Relay
+    access_bell: Doorbell  # ring it after a revocation has committed, and the broker drops the connections at once
+    # Compiling is all CPU. One at a time leaves threads, and most of the interpreter, to everybody's other requests.
+    compiling: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+
+@asynccontextmanager
+async def open_context(settings: Settings, database: Database, producer: Producer) -> AsyncIterator[Context]:
+    """Start the background work. On the way out, drain and close the producer."""
+    async with AsyncExitStack() as stack:
+        appender = Appender(producer)
+        await appender.start()
+        stack.push_async_callback(appender.close)
+        access_bell = stack.enter_context(Doorbell(settings, "access"))
+        relay = Relay(database, appender)
+        await stack.enter_async_context(housekeeping.running(database, relay))
+        yield Context(settings, database, appender, relay, access_bell)

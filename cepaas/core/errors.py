@@ -1,0 +1,55 @@
+"""The ways in which the core refuses a request. The message tells the caller what to do about it."""
+
+from collections.abc import Mapping
+from typing import ClassVar
+
+
+class Refusal(Exception):
+    status: ClassVar[int]
+    code: ClassVar[str]  # stable, for programs
+    headers: ClassVar[Mapping[str, str]] = {}
+
+
+class Unauthenticated(Refusal):
+    status, code = 401, "unauthenticated"
+    headers: ClassVar = {"WWW-Authenticate": 'Bearer realm="cepaas"'}
+
+
+class Forbidden(Refusal):
+    status, code = 403, "forbidden"
+
+
+class NotFound(Refusal):
+    status, code = 404, "not-found"
+
+
+class NoSuchTenant(NotFound):
+    """Worded the same whether the tenant is absent or somebody else's, so that nobody learns which names are taken."""
+
+    def __init__(self, tenant: str) -> None:
+        super().__init__(f'there is no tenant "{tenant}" that this token can reach')
+
+
+class TooSlow(Refusal):
+    status, code = 408, "too-slow"
+
+
+class Conflict(Refusal):
+    status, code = 409, "conflict"
+
+
+class LimitReached(Refusal):
+    status, code = 409, "limit"
+
+
+class TooLarge(Refusal):
+    status, code = 413, "too-large"
+
+
+class UnsupportedEncoding(Refusal):
+    status, code = 415, "unsupported-encoding"
+
+
+class Unavailable(Refusal):
+    status, code = 503, "unavailable"
+    headers: ClassVar = {"Retry-After": "1"}

@@ -1,0 +1,1 @@
+"""What the engine left behind: complex events and dead letters."""

@@ -1,0 +1,95 @@
+import base64
+from typing import Annotated, Any, Literal
+
+import msgspec
+from fastapi import APIRouter, Query, Response
+from pydantic import BaseModel, Field
+
+from cepaas.access import Right
+from cepaas.core.history import service
+from cepaas.core.web.guard import Core, GuardedRoute, needs
+from cepaas.core.web.shapes import TENANT_PATH, Id, Page, Paging, Text
+from cepaas.store.models import StoredDeadLetter
+
+router = APIRouter(prefix=TENANT_PATH, tags=["history"], route_class=GuardedRoute)
+
+
+class Evidence(BaseModel):
+    stream: str
+    device: str | None
+    ts: int
+    data: dict[str, Any]
+
+
+class Timing(BaseModel):
+    """Unix microseconds. `arrived` and `ingested` are those of the earliest evidence."""
+
+    arrived: int | None
+    ingested: int | None
+    detected: int
+    notified: int
+
+
+class ComplexEvent(BaseModel):
+    """The same document that MQTT subscribers receive."""
+
+    id: str
+    tenant: str
+    app: str
+    version: int
+    stream: str
+    ts: int = Field(description="Unix milliseconds.")
+    data: dict[str, Any]
+    evidence: list[Evidence]
+    evidence_truncated: bool = Field(False, description="Whether some of the evidence was left out.")
+    timing: Timing
+
+
+class DeadLetter(BaseModel):
+    id: str
+    ts: int = Field(description="Unix milliseconds.")
+    device: str | None
+    stream: str | None
+    app: str | None = Field(description="The app that could not use it, if the fault is not the same for all.")
+    reason: str
+    payload: str
+    payload_encoding: Literal["utf-8", "base64"]
+
+
+def _show(letter: StoredDeadLetter) -> DeadLetter:
+    encoding: Literal["utf-8", "base64"]
+    try:
+        payload, encoding = letter.payload.decode(), "utf-8"
+    except UnicodeDecodeError:
+        payload, encoding = base64.b64encode(letter.payload).decode(), "base64"
+    return DeadLetter(
+        id=letter.id,
+        ts=letter.ts_ms,
+        device=letter.device,
+        stream=letter.stream,
+        app=letter.app,
+        reason=letter.reason,
+        payload=payload,
+        payload_encoding=encoding,
+    )
+
+
+@router.get("/events", response_model=Page[ComplexEvent], openapi_extra=needs(Right.READ))
+def list_events(
+    tenant: Id,
+    window: Paging,
+    core: Core,
+    app: Annotated[Text, Query(description="Only this app's.")] = "",
+    stream: Annotated[Text, Query(description="Only this stream's.")] = "",
+) -> Response:
+    """Complex events, each once."""
+    page = service.events(core.database, tenant, window, app, stream)
+    # The stored bytes go out unparsed, so that they are exactly what subscribers got.
+    items = [msgspec.Raw(event.document) for event in page.rows]
+    return Response(msgspec.json.encode({"items": items, "next": page.cursor}), media_type="application/json")
+
+
+@router.get("/dead-letters", openapi_extra=needs(Right.READ))
+def list_dead_letters(tenant: Id, window: Paging, core: Core) -> Page[DeadLetter]:
+    """What was stored but could not be used, and why."""
+    return Page[DeadLetter].of(service.dead_letters(core.database, tenant, window), _show)

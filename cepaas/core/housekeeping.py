@@ -1,0 +1,89 @@
+"""Work that no request waits for: delivering left-over changes, and deleting what is no longer wanted."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+
+from sqlalchemy import ColumnElement, delete, select
+
+from cepaas.core import limits
+from cepaas.core.outbox import Relay
+from cepaas.store import Database
+from cepaas.store.models import Credential, Listed, StoredDeadLetter, StoredEvent, Tenant, now_ms
+
+RELAY_SECONDS = 1.0
+PRUNE_SECONDS = 60.0
+_ROWS_PER_DELETE = 2000
+_PAUSE_SECONDS = 0.05  # between deletes, so that the engine gets its turn to write alarms
+
+log = logging.getLogger(__name__)
+
+
+@asynccontextmanager
+async def running(database: Database, relay: Relay) -> AsyncIterator[None]:
+    tasks = [
+        asyncio.create_task(_repeat("deliver saved changes", relay.deliver_all, RELAY_SECONDS)),
+        asyncio.create_task(_repeat("prune the database", lambda: prune(database), PRUNE_SECONDS)),
+    ]
+    try:
+        yield
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+
+
+async def _repeat(what: str, work: Callable[[], Awaitable[None]], every_seconds: float) -> None:
+    failing = False
+    while True:
+        try:
+            await work()
+        except Exception as error:
+            if not failing:
+                log.error("Cannot %s, and will keep trying: %s", what, error.__cause__ or error)
+            failing = True
+        else:
+            failing = False
+        await asyncio.sleep(every_seconds)
+
+
+async def prune(database: Database) -> None:
+    """Delete expired tokens, deleted tenants' history, and each tenant's oldest dead letters beyond its limit."""
+    for model, unwanted in await asyncio.to_thread(_unwanted, database):
+        while await asyncio.to_thread(_delete_some, database, model, unwanted):  # noqa: ASYNC110
+            await asyncio.sleep(_PAUSE_SECONDS)
+
+
+def _unwanted(database: Database) -> list[tuple[type[Listed], ColumnElement[bool]]]:
+    # Readings that were in the log when a tenant was deleted may still add to its history, so this is never finished.
+    deleted = select(Tenant.id).where(Tenant.deleted_ms.is_not(None))
+    unwanted: list[tuple[type[Listed], ColumnElement[bool]]] = [
+        (Credential, Credential.expires_ms <= now_ms()),
+        (StoredEvent, StoredEvent.tenant.in_(deleted)),
+        (StoredDeadLetter, StoredDeadLetter.tenant.in_(deleted)),
+    ]
+    newest_beyond_limit = (
+        select(StoredDeadLetter.serial)
+        .where(StoredDeadLetter.tenant == Tenant.id)
+        .order_by(StoredDeadLetter.serial.desc())
+        .offset(limits.DEAD_LETTERS_PER_TENANT_MAX)
+        .limit(1)
+        .scalar_subquery()
+    )
+    with database.read() as session:
+        for tenant, serial in session.execute(select(Tenant.id, newest_beyond_limit)):
+            if serial is not None:
+                excess = (StoredDeadLetter.tenant == tenant) & (StoredDeadLetter.serial <= serial)
+                unwanted.append((StoredDeadLetter, excess))
+    return unwanted
+
+
+def _delete_some(database: Database, model: type[Listed], unwanted: ColumnElement[bool]) -> bool:
+    """Says whether there may be more."""
+    with database.read() as session:
+        serials = session.scalars(select(model.serial).where(unwanted).limit(_ROWS_PER_DELETE)).all()
+    if serials:
+        with database.write() as session:
+            session.connection().execute(delete(model).where(model.serial.in_(serials)))
+    return len(serials) == _ROWS_PER_DELETE

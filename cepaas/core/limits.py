@@ -1,0 +1,17 @@
+"""How far a caller can push the core. docs/api.md lists each of these."""
+
+JSON_BODY_BYTES_MAX = 1024 * 1024
+FORM_BODY_BYTES_MAX = 16 * 1024
+BODY_SECONDS_MAX = 60.0  # to send a whole body
+QUEUE_SECONDS_MAX = 10.0  # that a request waits for the queue
+
+PAGE_ITEMS_MAX = 1000
+PAGE_BYTES_MAX = 8 * 1024 * 1024
+
+APPS_PER_TENANT_MAX = 1000
+API_KEYS_PER_TENANT_MAX = 1000
+DEVICES_PER_TENANT_MAX = 1_000_000
+DEAD_LETTERS_PER_TENANT_MAX = 100_000
+
+TOKEN_SECONDS = 3600
+TOKENS_PER_DEVICE_MAX = 100

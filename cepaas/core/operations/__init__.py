@@ -1,0 +1,1 @@
+"""What the operator needs: health, metrics and a token."""

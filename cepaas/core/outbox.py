@@ -1,0 +1,93 @@
+"""How a change gets from the database into the log, whatever crashes in between.
+
+A change commits to the outbox together with the rows that it changes. The relay then appends it to the log, and only
+after that deletes it. So a change may be appended twice, which its sequence number makes harmless, but is never lost.
+Every delivery starts from the tenant's oldest change, so not even two cores can make one overtake another.
+"""
+
+import asyncio
+import time
+
+import msgspec
+from sqlalchemy import delete, select
+from sqlalchemy.orm import Session
+
+from cepaas.core import limits
+from cepaas.core.errors import Unavailable
+from cepaas.queue import Appender, Change, Deploy, QueueError, Undeploy
+from cepaas.queue.records import FORMAT_VERSION
+from cepaas.store import Database, StoreError
+from cepaas.store.models import DeployedApp, PendingChange, Tenant
+
+_CHANGES_PER_APPEND = 32
+_decoder: msgspec.msgpack.Decoder[Change] = msgspec.msgpack.Decoder(Change)
+
+
+def deploy(session: Session, tenant: Tenant, app: DeployedApp) -> None:
+    _add(session, tenant, Deploy(*_stamp(tenant), app.name, app.version, app.language, app.source))
+
+
+def undeploy(session: Session, tenant: Tenant, app_name: str) -> None:
+    _add(session, tenant, Undeploy(*_stamp(tenant), app_name))
+
+
+def _stamp(tenant: Tenant) -> tuple[int, int]:
+    """The next sequence number and the time. The caller holds the tenant's lock, so numbers commit in order."""
+    tenant.last_sequence += 1
+    return tenant.last_sequence, time.time_ns() // 1000
+
+
+def _add(session: Session, tenant: Tenant, change: Change) -> None:
+    record = msgspec.msgpack.encode(change)
+    session.add(PendingChange(tenant=tenant.id, sequence=change.sequence, format_version=FORMAT_VERSION, record=record))
+
+
+class Relay:
+    def __init__(self, database: Database, appender: Appender) -> None:
+        self._database = database
+        self._appender = appender
+        self._turn = asyncio.Lock()  # only spares the log some repeats
+
+    async def deliver(self, tenant: str) -> None:
+        """Return once every change that the tenant has committed is durable in the log."""
+        try:
+            async with asyncio.timeout(limits.QUEUE_SECONDS_MAX):
+                while await self._deliver_oldest(tenant):
+                    pass
+        except (QueueError, TimeoutError) as error:
+            raise Unavailable(
+                "the change is saved but is not in effect yet, because the queue is not accepting records; "
+                "it takes effect by itself once the queue is back"
+            ) from error
+
+    async def deliver_all(self) -> None:
+        """Finish what a crash or an outage of the queue left behind."""
+        for tenant in await asyncio.to_thread(self._tenants_waiting):
+            await self.deliver(tenant)
+
+    async def _deliver_oldest(self, tenant: str) -> bool:
+        """Says whether there may be more."""
+        async with self._turn:
+            if changes := await asyncio.to_thread(self._oldest, tenant):
+                # With no await between them they share one commit, so the last one's outcome is that of all.
+                outcomes = [self._appender.append(tenant, change) for change in changes]
+                await asyncio.shield(outcomes[-1])  # a commit cannot be cancelled, but the wait for it must end
+                await asyncio.to_thread(self._forget, tenant, changes[-1].sequence)
+        return len(changes) == _CHANGES_PER_APPEND
+
+    def _tenants_waiting(self) -> list[str]:
+        with self._database.read() as session:
+            return list(session.scalars(select(PendingChange.tenant).distinct()))
+
+    def _oldest(self, tenant: str) -> list[Change]:
+        query = select(PendingChange).where(PendingChange.tenant == tenant).order_by(PendingChange.sequence)
+        with self._database.read() as session:
+            rows = session.scalars(query.limit(_CHANGES_PER_APPEND)).all()
+        if any(row.format_version > FORMAT_VERSION for row in rows):
+            raise StoreError(f'a newer release of cepaas left changes for tenant "{tenant}"; upgrade to apply them')
+        return [_decoder.decode(row.record) for row in rows]
+
+    def _forget(self, tenant: str, last_sequence: int) -> None:
+        with self._database.write() as session:
+            delivered = PendingChange.sequence <= last_sequence
+            session.execute(delete(PendingChange).where(PendingChange.tenant == tenant, delivered))

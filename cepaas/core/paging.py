@@ -1,0 +1,51 @@
+"""Lists come a page at a time, oldest first. Each starts after a row, so changes meanwhile shift nothing."""
+
+from collections.abc import Callable
+from typing import Generic, NamedTuple, TypeVar
+
+from sqlalchemy import ColumnElement, select
+from sqlalchemy.orm.interfaces import ORMOption
+
+from cepaas.core import limits
+from cepaas.store import Database
+from cepaas.store.models import Listed
+
+Row = TypeVar("Row", bound=Listed)
+
+
+class Window(NamedTuple):
+    after: int  # a serial; 0 is before the first
+    limit: int
+
+
+class Rows(NamedTuple, Generic[Row]):
+    rows: list[Row]
+    more: bool
+
+    @property
+    def cursor(self) -> str | None:
+        return str(self.rows[-1].serial) if self.more else None
+
+
+def read_page(
+    database: Database,
+    model: type[Row],
+    window: Window,
+    *conditions: ColumnElement[bool],
+    options: tuple[ORMOption, ...] = (),
+    size_bytes: Callable[[Row], int] = lambda _: 0,
+) -> Rows[Row]:
+    """The rows in the window that meet the conditions. Large rows end a page early."""
+    query = select(model).where(model.serial > window.after, *conditions).order_by(model.serial).options(*options)
+    rows: list[Row] = []
+    total_bytes = 0
+    with (
+        database.read() as session,
+        session.scalars(query.limit(window.limit + 1), execution_options={"yield_per": 16}) as found,
+    ):
+        for row in found:
+            if len(rows) == window.limit or total_bytes >= limits.PAGE_BYTES_MAX:
+                return Rows(rows, more=True)
+            rows.append(row)
+            total_bytes += size_bytes(row)
+    return Rows(rows, more=False)

@@ -1,0 +1,57 @@
+"""The core as a process."""
+
+import signal
+import socket
+from contextlib import closing
+
+import uvicorn
+
+from cepaas.core.application import create_application
+from cepaas.core.operations.service import ensure_operator_token
+from cepaas.metrics import readiness
+from cepaas.queue import open_producer
+from cepaas.settings import Settings, SetupError
+from cepaas.store import open_database
+
+_BACKLOG = 2048  # a fleet asks for its tokens all at once
+_DRAIN_SECONDS = 5
+
+
+def run(settings: Settings) -> None:
+    """Serve until SIGTERM or SIGINT, then finish the requests in hand."""
+    settings.folder()
+    with _listen(settings) as listener, closing(open_database(settings.database_url)) as database:
+        config = uvicorn.Config(
+            create_application(settings, database, open_producer(settings)),
+            lifespan="on",
+            log_config=None,
+            log_level="warning",
+            access_log=False,
+            server_header=False,
+            backlog=_BACKLOG,
+            timeout_graceful_shutdown=_DRAIN_SECONDS,
+        )
+        server = uvicorn.Server(config)
+        # Once it has stopped, uvicorn raises the signal again for the handler that it found. The default one kills.
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, server.handle_exit)
+        if settings.admin_token is None:
+            ensure_operator_token(database, _print_token)
+        with readiness.serving(settings, "core"):
+            server.run([listener])
+
+
+def _listen(settings: Settings) -> socket.socket:
+    try:
+        family, _, _, _, address = socket.getaddrinfo(settings.host, settings.http_port, type=socket.SOCK_STREAM)[0]
+        return socket.create_server(address, family=family, backlog=_BACKLOG)
+    except OSError as error:
+        reason = str(error.strerror).partition(" (while")[0]
+        raise SetupError(
+            f"cannot serve HTTP on {settings.host}:{settings.http_port}: {reason}; choose another --http-port or --host"
+        ) from None
+
+
+def _print_token(token: str) -> None:
+    # Not through logging, which may be shipped elsewhere or turned down.
+    print(f"\nThe operator's token, shown only this once:\n\n    {token}\n", flush=True)

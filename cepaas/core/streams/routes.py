@@ -1,0 +1,21 @@
+from fastapi import APIRouter, Request
+
+from cepaas.access import Right
+from cepaas.core.streams import service
+from cepaas.core.web.bodies import read_body
+from cepaas.core.web.guard import Caller, Core, GuardedRoute, needs
+from cepaas.core.web.shapes import TENANT_PATH, Id, StreamName
+
+router = APIRouter(prefix=f"{TENANT_PATH}/streams", tags=["streams"], route_class=GuardedRoute)
+
+_PAYLOAD = {
+    "description": "One reading as a JSON object, or a JSON array or JSON Lines of many.",
+    "content": {"application/json": {"schema": {}}, "*/*": {"schema": {"type": "string"}}},
+}
+
+
+@router.post("/{stream}", status_code=204, openapi_extra={**needs(Right.PUBLISH), "requestBody": _PAYLOAD})
+async def send_readings(tenant: Id, stream: StreamName, request: Request, caller: Caller, core: Core) -> None:
+    """Store a raw payload. One that turns out to be unreadable becomes a dead letter."""
+    payload = await read_body(request, core.settings.payload_bytes_max)
+    await service.ingest(core.appender, tenant, caller.device, stream, payload)

@@ -1,0 +1,18 @@
+import asyncio
+import time
+
+from cepaas.core import limits
+from cepaas.core.errors import Unavailable
+from cepaas.queue import Appender, Message, QueueError
+
+
+async def ingest(appender: Appender, tenant: str, device: str | None, stream: str, payload: bytes) -> None:
+    """Return once the payload is durable. As over MQTT, it is stored unread: each app reads it with its own types."""
+    message = Message(time.time_ns() // 1000, device, stream, payload)
+    try:
+        async with asyncio.timeout(limits.QUEUE_SECONDS_MAX):
+            await appender.relieved()
+            # The commit is shared and cannot be cancelled; the shield lets this request stop waiting for it.
+            await asyncio.shield(appender.append(tenant, message))
+    except (QueueError, TimeoutError) as error:
+        raise Unavailable("the queue has not confirmed that the payload is stored; send it again") from error

@@ -1,0 +1,1 @@
+"""Tenants: the walls between customers."""

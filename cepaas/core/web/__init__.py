@@ -1,0 +1,1 @@
+"""What all routes share: who may call them, and how they read bodies, page lists and report errors."""

@@ -1,0 +1,86 @@
+"""Who may call a route. A route names the right that it needs, and the check runs before its body is even read."""
+
+import hmac
+from collections.abc import Callable, Coroutine
+from typing import Annotated, Any
+
+from fastapi import Depends, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.routing import APIRoute
+
+from cepaas.access import Kind, Principal, Right, Role
+from cepaas.core.context import Context
+from cepaas.core.errors import Forbidden, NoSuchTenant, Unauthenticated
+from cepaas.core.tenants import service as tenants
+from cepaas.core.web import bodies
+from cepaas.settings import Settings
+from cepaas.store import credentials
+
+RIGHT_KEY = "x-right"
+
+
+def needs(right: Right) -> dict[str, Any]:
+    """A route's `openapi_extra`. The guard reads it from there, so the document cannot say otherwise."""
+    return {RIGHT_KEY: right.name.lower(), "security": [{"bearer": []}, {"device": []}]}
+
+
+class GuardedRoute(APIRoute):
+    """A route that needs a right and, if its path has a `{tenant}`, a caller who reaches that tenant."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        assert self.openapi_extra, f"{self.path} must say what right it needs"
+        right = Right[self.openapi_extra[RIGHT_KEY].upper()]
+        handle = super().get_route_handler()
+
+        async def guarded(request: Request) -> Response:
+            request.state.caller = await run_in_threadpool(
+                _admit, request.app.state.context, _bearer_token(request), request.path_params.get("tenant"), right
+            )
+            response = await handle(await bodies.as_json(request) if self.body_field else request)
+            response.headers["Cache-Control"] = "no-store"  # answers hold secrets and patients' data
+            return response
+
+        return guarded
+
+
+def _bearer_token(request: Request) -> str:
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    if scheme.lower() != "bearer" or not token.strip():
+        raise Unauthenticated('send an API key or an access token in the header "Authorization: Bearer TOKEN"')
+    return token.strip()
+
+
+def _admit(context: Context, token: str, tenant: str | None, right: Right) -> Principal:
+    caller = _from_settings(context.settings, token) or credentials.authenticate_bearer(context.database, token)
+    if caller is None:
+        raise Unauthenticated("the token is unknown, expired or revoked")
+    # The tenant comes before the right: a 403 would tell an outsider that it exists.
+    if tenant is not None and tenant != caller.tenant:
+        if not caller.reaches(tenant):
+            raise NoSuchTenant(tenant)
+        tenants.get(context.database, tenant)  # a member's credential already proves that its tenant exists
+    if not caller.may(right):
+        raise Forbidden(f'the role "{caller.role}" may not {right}')
+    return caller
+
+
+def _from_settings(settings: Settings, token: str) -> Principal | None:
+    shown = credentials.digest(token)
+    for role, secret in ((Role.OPERATOR, settings.admin_token), (Role.METRICS, settings.metrics_token)):
+        if secret and hmac.compare_digest(shown, credentials.digest(secret.get_secret_value().strip())):
+            return Principal(None, Kind.SERVICE, role, role, identity=role, credential_id=role)
+    return None
+
+
+async def _caller(request: Request) -> Principal:
+    caller: Principal = request.state.caller
+    return caller
+
+
+async def _context(request: Request) -> Context:
+    context: Context = request.app.state.context
+    return context
+
+
+Caller = Annotated[Principal, Depends(_caller)]
+Core = Annotated[Context, Depends(_context)]

@@ -1,0 +1,43 @@
+"""Complete FastAPI's OpenAPI document with what it cannot see: the guard, and errors as problem details."""
+
+from typing import Any
+
+from cepaas.core.web.guard import RIGHT_KEY
+from cepaas.core.web.problems import Problem, described
+
+_SECURITY_SCHEMES = {
+    "bearer": {"type": "http", "scheme": "bearer", "description": "An API key, or the operator's or a metrics token."},
+    "device": {
+        "type": "oauth2",
+        "flows": {"clientCredentials": {"tokenUrl": "/oauth/token", "scopes": {"publish": "Send readings."}}},
+    },
+    "client": {"type": "http", "scheme": "basic", "description": "A device's client id and secret."},
+}
+
+
+def complete(document: dict[str, Any]) -> None:
+    schemas = document["components"]["schemas"]
+    del schemas["HTTPValidationError"], schemas["ValidationError"]
+    schemas["Problem"] = Problem.model_json_schema()
+    document["components"]["securitySchemes"] = _SECURITY_SCHEMES
+    for path, operations in document["paths"].items():
+        for operation in operations.values():
+            responses = operation["responses"]
+            for status in _implied_errors(path, operation):
+                responses[str(status)] = described(status)
+            operation["responses"] = dict(sorted(responses.items()))
+
+
+def _implied_errors(path: str, operation: dict[str, Any]) -> list[int]:
+    statuses = []
+    if RIGHT_KEY in operation:
+        statuses += [401, 403, 503]
+    if "{" in path:
+        statuses += [404]
+    if "422" in operation["responses"]:
+        statuses += [422]
+    if body := operation.get("requestBody"):
+        statuses += [408, 413, 415]
+        if "application/json" in body["content"]:
+            statuses += [400]
+    return statuses
