@@ -7,8 +7,11 @@ _SECONDS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25,
 # The broker
 connections = Gauge("cepaas_mqtt_connections", "Open MQTT connections.")
 connections_refused = Counter("cepaas_mqtt_connections_refused_total", "MQTT connections that were turned away.")
+connections_dropped = Counter("cepaas_mqtt_connections_dropped_total", "MQTT connections that the broker cut off.")
+subscribes_refused = Counter("cepaas_mqtt_subscribes_refused_total", "MQTT topic filters that were refused.")
 publishes_refused = Counter("cepaas_mqtt_publishes_refused_total", "MQTT publishes that their sender may not make.")
 events_published = Counter("cepaas_mqtt_events_published_total", "Complex events handed to the MQTT broker.")
+deliveries = Counter("cepaas_mqtt_deliveries_total", "Messages sent to MQTT subscribers.")
 deliveries_dropped = Counter("cepaas_mqtt_deliveries_dropped_total", "Messages dropped from a subscriber's backlog.")
 
 # The queue's producers

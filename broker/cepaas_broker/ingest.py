@@ -1,0 +1,76 @@
+"""Readings into the queue, and acknowledgements back once they are durable."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Protocol
+
+from cepaas.queue import Appender
+
+
+class Sender(Protocol):
+    def on_durable(self, replies: bytes) -> None: ...
+
+    def on_not_stored(self) -> None: ...
+
+
+class Ingest:
+    """Commits finish in order, so replies that wait for them leave in order too [MQTT-4.6.0-2], [MQTT-4.6.0-3]."""
+
+    def __init__(self, appender: Appender) -> None:
+        self.appender = appender
+        self._commit: asyncio.Future[None] | None = None  # the latest that has replies yet to be sent
+        self._replies: dict[Sender, list[bytes]] = {}  # those replies
+        self._held_back = 0  # senders that we are not reading from
+        self._was_congested = False
+
+    def reply_after(self, commit: asyncio.Future[None], sender: Sender, reply: bytes) -> None:
+        """One callback for each commit and one write for each sender, however many messages there were."""
+        if commit is not self._commit:
+            self._commit, self._replies = commit, {}
+            commit.add_done_callback(partial(self._answer, self._replies))
+        if sender in self._replies:
+            self._replies[sender].append(reply)
+        else:
+            self._replies[sender] = [reply]
+
+    def reply_in_turn(self, sender: Sender, reply: bytes) -> None:
+        """For a reply that stores nothing itself, but speaks of a write that may still be under way."""
+        if self._commit:
+            self.reply_after(self._commit, sender, reply)
+        else:
+            sender.on_durable(reply)
+
+    def after_replies(self, callback: Callable[[], None]) -> None:
+        if self._commit:
+            self._commit.add_done_callback(lambda _: callback())
+        else:
+            callback()
+
+    async def wait_for_room(self) -> None:
+        self._held_back += 1
+        try:
+            await self.appender.relieved()
+        finally:
+            self._held_back -= 1
+            self._was_congested = True
+
+    async def tick(self, interval_s: float) -> None:
+        """Move the log's clock, but never past readings that we left unread: that would look like a silent patient."""
+        while True:
+            # After congestion, a whole interval lets the sockets be read before time moves on.
+            if not (self.appender.congested or self._held_back or self._was_congested):
+                self.appender.tick(time.time_ns() // 1000)
+            self._was_congested = False
+            await asyncio.sleep(interval_s)
+
+    def _answer(self, replies: dict[Sender, list[bytes]], commit: asyncio.Future[None]) -> None:
+        if commit is self._commit:
+            self._commit, self._replies = None, {}
+        if commit.exception():
+            for sender in replies:
+                sender.on_not_stored()
+        else:
+            for sender, packets in replies.items():
+                sender.on_durable(b"".join(packets))

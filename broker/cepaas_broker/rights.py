@@ -1,0 +1,38 @@
+"""Which topics belong to whom."""
+
+import re
+
+from cepaas.access import Principal, Right
+from cepaas_broker.limits import STREAM_NAME_LENGTH_MAX
+
+_STREAM_NAME = re.compile(f"[^/+#]{{1,{STREAM_NAME_LENGTH_MAX}}}")
+
+
+class Forbidden(Exception):
+    """The message says which topic would work."""
+
+
+def raw_stream(principal: Principal, topic: str) -> str | None:
+    """The stream that a publish on this topic writes to, or None where the payload has to name its own."""
+    if principal.device is None or not principal.may(Right.PUBLISH):
+        raise Forbidden("only devices may publish")
+    own = f"{principal.tenant}/raw/{principal.device}"
+    if topic == own:
+        return None
+    parent, _, stream = topic.rpartition("/")
+    if parent != own or not _STREAM_NAME.fullmatch(stream):
+        raise Forbidden(f"may not publish on {topic[:200]!r}; use {own}/STREAM")
+    return stream
+
+
+def visible_topics(principal: Principal) -> str | None:
+    """A filter for all that the principal may receive, or None if that is nothing."""
+    if principal.device is not None:
+        return f"{principal.tenant}/cmd/{principal.device}"
+    if principal.may(Right.SUBSCRIBE):
+        return complex_topic(str(principal.tenant), "+")
+    return None
+
+
+def complex_topic(tenant: str, stream: str) -> str:
+    return f"{tenant}/complex/{stream}"

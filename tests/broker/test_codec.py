@@ -1,0 +1,132 @@
+"""Seeded properties of the codec, against the tests' own encoder."""
+
+import io
+import random
+
+import pytest
+
+from cepaas_broker.limits import Limits
+from cepaas_broker.wire import encoding, packets
+from cepaas_broker.wire.framing import Framer
+from cepaas_broker.wire.packets import Refusal, Unreadable
+from tests.broker import wire
+
+HELLO = wire.connect("user", "secret")
+SIZES = [0, 1, 5, 100, 126, 127, 128, 200, 16_383, 16_384]
+
+
+def text(chance):
+    return "".join(chance.choices("ab/+#$ é\ufeff😀", k=chance.randrange(8)))
+
+
+def random_connect(chance):
+    client_id, clean, keep_alive = text(chance), chance.random() < 0.5, chance.randrange(65536)
+    user = chance.choice([None, text(chance)])
+    password = None if user is None else chance.choice([None, chance.randbytes(9)])
+    will = packets.Publish(text(chance), chance.randbytes(5), chance.randrange(3), 0, chance.random() < 0.5)
+    options = {"will": (will.topic, will.payload), "will_flags": 8 * will.qos + 32 * will.retain}
+    if chance.random() < 0.5:
+        will, options = None, {}
+    encoded = wire.connect(user, password, client_id, clean, keep_alive, **options)
+    return encoded, packets.Connect(client_id, clean, keep_alive, user, password, will)
+
+
+def random_packet(chance):
+    number, qos, retain = chance.randrange(1, 65536), chance.randrange(3), chance.random() < 0.5
+    topic, payload = text(chance), chance.randbytes(chance.choice(SIZES))
+    filters = tuple((text(chance), chance.randrange(3)) for _ in range(chance.randrange(1, 4)))
+    names = tuple(name for name, _ in filters)
+    publish = wire.publish(topic, payload, qos, number, retain, dup=bool(qos) and chance.random() < 0.5)
+    choices = [
+        *[(publish, packets.Publish(topic, payload, qos, number if qos else 0, retain))] * 3,
+        (wire.puback(number), packets.PubAck(number)),
+        (wire.pubrel(number), packets.PubRel(number)),
+        (wire.subscribe(*filters, packet_id=number), packets.Subscribe(number, filters)),
+        (wire.unsubscribe(*names, packet_id=number), packets.Unsubscribe(number, names)),
+        (wire.PINGREQ, packets.PingReq()),
+        (wire.DISCONNECT, packets.Disconnect()),
+    ]
+    return chance.choice(choices)
+
+
+def conversation(chance):
+    encoded, expected = zip(random_connect(chance), *(random_packet(chance) for _ in range(8)), strict=True)
+    return b"".join(encoded), list(expected)
+
+
+def read(stream, chance=None):
+    """Fed whole, or in pieces of random sizes."""
+    framer, found, source = Framer(Limits()), [], io.BytesIO(stream)
+    while not (found and type(found[-1]) is Unreadable):
+        if not (piece := source.read(chance.choice([1, 1, 2, 3, 50, 5000]) if chance else -1)):
+            break
+        found += framer.feed(piece)
+    return found
+
+
+def test_any_conversation_is_read_back_however_it_is_cut():
+    for seed in range(300):
+        chance = random.Random(seed)
+        stream, expected = conversation(chance)
+        assert read(stream) == read(stream, chance) == expected, f"seed {seed}"
+
+
+def test_damaged_input_never_raises_and_reads_the_same_however_it_is_cut():
+    unreadable = 0
+    for seed in range(2000):
+        chance = random.Random(seed)
+        stream = bytearray(conversation(chance)[0])
+        for _ in range(chance.randrange(1, 4)):
+            at = chance.randrange(min(len(stream), 150))
+            stream[at : at + chance.randrange(2)] = chance.randbytes(chance.randrange(3))
+        found = read(bytes(stream))
+        assert found == read(bytes(stream), chance), f"seed {seed}"
+        unreadable += any(type(packet) is Unreadable for packet in found)
+    assert unreadable > 1000
+
+
+@pytest.mark.parametrize("size", [*SIZES, 2_097_152])
+def test_an_outbound_publish_has_the_specified_layout(size):
+    for qos, retain, dup in ((0, True, False), (1, False, True)):
+        encoded = encoding.publish("é/b", bytes(size), qos, 513, retain=retain, duplicate=dup)
+        assert encoded == wire.publish("é/b", bytes(size), qos, 513, retain, dup)
+
+
+MALFORMED = {
+    "qos 3": wire.publish("a", b"", qos=3),
+    "packet id 0": wire.publish("a", b"", packet_id=0),
+    "dup at qos 0": wire.publish("a", b"", qos=0, dup=True),
+    "nul in a topic": wire.publish("a\0", b""),
+    "surrogate in a topic": wire.publish(b"\xed\xa0\x80", b""),
+    "topic past the end": b"\x30\x03\x00\x09a",
+    "five length bytes": b"\x30\x80\x80\x80\x80\x00",
+    "subscribe without its flag": b"\x80" + wire.subscribe(("a", 0))[1:],
+    "subscribe to nothing": wire.subscribe(),
+    "subscribe at qos 3": wire.subscribe(("a", 3)),
+    "unsubscribe from nothing": wire.unsubscribe(),
+    "pubrel without its flag": b"\x60\x02\x00\x01",
+    "ping with a body": b"\xc0\x01\x00",
+    "a server's packet": wire.PINGRESP,
+    "reserved type": b"\xf0\x00",
+    "reserved connect flag": wire.connect("u", "p", will_flags=1),
+    "will qos without a will": wire.connect("u", "p", will_flags=8),
+    "password without a name": wire.connect(None, "p"),
+    "another protocol": wire.connect("u", "p", name="AMQP"),
+}
+
+
+@pytest.mark.parametrize("name", MALFORMED)
+def test_a_malformed_packet_ends_the_stream_after_the_good_ones(name):
+    _, ping, last = read(HELLO + wire.PINGREQ + MALFORMED[name] + wire.PINGREQ)
+    assert (ping, last.refusal) == (packets.PingReq(), Refusal.MALFORMED)
+
+
+def test_limits_are_exact():
+    largest = Limits().packet_bytes_max - 4
+    assert len(read(HELLO + wire.head(0x30, largest))) == 1
+    assert read(HELLO + wire.head(0x30, largest + 1))[1].refusal is Refusal.TOO_LARGE
+    assert read(HELLO + wire.unsubscribe(*["a"] * 1001))[1].refusal is Refusal.TOO_LARGE
+
+
+def test_the_password_stays_out_of_a_packets_repr():
+    assert "secret" not in repr(read(HELLO))
