@@ -28,9 +28,13 @@ class Form(StrEnum):
     CLIENT_SECRET = "secret"
     ACCESS_TOKEN = "token"
 
+    @property
+    def prefix(self) -> str:
+        return f"cepaas_{self}_"
+
 
 def new_secret(form: Form) -> str:
-    return f"cepaas_{form}_{secrets.token_hex(32)}"
+    return form.prefix + secrets.token_hex(32)
 
 
 def digest(secret: str) -> bytes:

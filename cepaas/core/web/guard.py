@@ -53,6 +53,8 @@ def _bearer_token(request: Request) -> str:
 def _admit(context: Context, token: str, tenant: str | None, right: Right) -> Principal:
     caller = _from_settings(context.settings, token) or credentials.authenticate_bearer(context.database, token)
     if caller is None:
+        if token.startswith(credentials.Form.CLIENT_SECRET.prefix):
+            raise Unauthenticated("a client secret is not a bearer token; trade it for one at /oauth/token")
         raise Unauthenticated("the token is unknown, expired or revoked")
     # The tenant comes before the right: a 403 would tell an outsider that it exists.
     if tenant is not None and tenant != caller.tenant:

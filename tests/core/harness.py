@@ -1,0 +1,110 @@
+"""The core alone, in this process, on a real database and a real log."""
+
+import secrets
+import threading
+from contextlib import closing, contextmanager
+
+from fastapi.testclient import TestClient
+
+from cepaas.core.application import create_application
+from cepaas.queue import QueueError, open_consumer, open_producer
+from cepaas.settings import Settings
+from cepaas.store import open_database
+
+OPERATOR = "the-operator-of-this-test"
+METRICS = "the-collector-of-this-test"
+SOURCE = "define stream HR (patient string, value int);\nfrom HR[value > 120] select patient insert into Fast;"
+
+
+class UnreliableProducer:
+    """The real one, but a test can make it fail or hang."""
+
+    def __init__(self, producer):
+        self.failing = False
+        self.flowing = threading.Event()
+        self.flowing.set()
+        self.close = producer.close
+        self._producer = producer
+
+    def commit(self, commit):
+        self.flowing.wait()
+        if self.failing:
+            raise QueueError("the disk is full")
+        self._producer.commit(commit)
+
+
+class Core:
+    def __init__(self, settings, database, producer, client):
+        self.settings, self.database, self.producer, self.client = settings, database, producer, client
+
+    def call(self, method, path, token=OPERATOR, headers=(), **options):
+        authorization = {"Authorization": f"Bearer {token}"} if token else {}
+        return self.client.request(method, path, headers=authorization | dict(headers), **options)
+
+    def grant(self, client_id, secret):
+        return self.client.post("/oauth/token", data={"grant_type": "client_credentials"}, auth=(client_id, secret))
+
+    def log(self, tenant):
+        with closing(open_consumer(self.settings)) as consumer:
+            if tenant not in consumer.poll().ends:
+                return []
+            return [record for batch in consumer.read(tenant, 0, 1 << 30) for record in batch.records]
+
+
+@contextmanager
+def running_core(folder):
+    settings = Settings(data=folder, admin_token=OPERATOR, metrics_token=METRICS, payload_bytes_max=4096)
+    with closing(open_database(settings.database_url)) as database:
+        producer = UnreliableProducer(open_producer(settings))
+        with TestClient(create_application(settings, database, producer)) as client:
+            yield Core(settings, database, producer, client)
+
+
+class Ward:
+    """A new tenant. Paths are relative to its own, and calls are its admin's unless they bring a token."""
+
+    def __init__(self, core):
+        self.core = core
+        self.id = f"ward-{secrets.token_hex(4)}"
+        self.path = f"/api/v1/tenants/{self.id}"
+        core.call("POST", "/api/v1/tenants", json={"id": self.id}).raise_for_status()
+        self.token = self.key("admin")["token"]
+
+    def call(self, method, path, token=None, **options):
+        return self.core.call(method, self.path + path, token or self.token, **options)
+
+    def key(self, role):
+        return self.call("POST", "/api-keys", OPERATOR, json={"name": role, "role": role}).raise_for_status().json()
+
+    def enroll(self, device="gw-1"):
+        return self.call("POST", "/devices", json={"id": device}).raise_for_status().json()
+
+    def access_token(self, device):
+        return self.core.grant(device["client_id"], device["client_secret"]).raise_for_status().json()["access_token"]
+
+    def deploy(self, name="fast", source=SOURCE):
+        return self.call("PUT", f"/apps/{name}", json={"language": "siddhi", "source": source})
+
+    def pages(self, path, **parameters):
+        while True:
+            page = self.call("GET", path, params=parameters).raise_for_status().json()
+            yield page["items"]
+            if page["next"] is None:
+                return
+            parameters["cursor"] = page["next"]
+
+    def items(self, path, **parameters):
+        return [item for page in self.pages(path, **parameters) for item in page]
+
+    def log(self):
+        return self.core.log(self.id)
+
+
+def problem(response, status):
+    """The answer's problem details, having checked their form."""
+    assert response.status_code == status, response.text
+    assert response.headers["content-type"] == "application/problem+json"
+    details = response.json()
+    assert details["status"] == status
+    assert all(details[field] for field in ("type", "title", "detail", "code"))
+    return details

@@ -1,0 +1,98 @@
+import stat
+import subprocess
+import sys
+from contextlib import ExitStack, closing
+
+import pytest
+from alembic import op
+from alembic.autogenerate import compare_metadata
+from alembic.runtime.migration import MigrationContext
+from sqlalchemy import inspect, select, text
+from sqlalchemy.exc import IntegrityError
+
+from cepaas.store import Database, StoreError, migrate, open_database
+from cepaas.store.models import Base, Counter, Device, Listed, Tenant
+
+RACER = """
+import sys
+from cepaas.store import open_database
+print(flush=True)
+open_database(input()).close()
+"""
+
+
+def test_the_migrations_build_exactly_the_models(database):
+    with database.read() as session:
+        context = MigrationContext.configure(session.connection(), opts={"compare_server_default": True})
+        assert compare_metadata(context, Base.metadata) == []
+        definitions = dict(session.execute(text("SELECT name, sql FROM sqlite_master")).all())
+    for model in Listed.__subclasses__():  # Alembic does not compare this
+        assert "AUTOINCREMENT" in definitions[model.__tablename__]
+
+
+def test_three_processes_may_start_on_a_new_database_at_once(url):
+    with ExitStack() as stack:
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        racers = [stack.enter_context(subprocess.Popen([sys.executable, "-c", RACER], **pipes)) for _ in range(3)]
+        for racer in racers:
+            racer.stdout.readline()
+        for racer in racers:
+            print(url, file=racer.stdin, flush=True)
+        assert [racer.wait() for racer in racers] == [0, 0, 0]
+    with closing(Database(url)) as database, database.read() as session:
+        assert session.scalars(select(Counter.value)).all() == [0]
+
+
+def test_a_migration_that_fails_halfway_leaves_nothing(url, monkeypatch):
+    with closing(Database(url)) as database:
+        with monkeypatch.context() as patch:
+            patch.delattr(op, "bulk_insert")
+            with pytest.raises(AttributeError):
+                migrate(database)
+        with database.read() as session:
+            assert inspect(session.connection()).get_table_names() == []
+        migrate(database)
+
+
+def test_a_database_from_a_newer_release_is_refused(url, database):
+    with database.write() as session:
+        session.execute(text("UPDATE alembic_version SET version_num = '9999'"))
+    with pytest.raises(StoreError, match=r"newer release.*9999"):
+        open_database(url)
+
+
+def test_a_file_that_is_no_database_is_refused_and_left_alone(tmp_path):
+    path = tmp_path / "notes.txt"
+    path.write_text("not a database\n" * 100)
+    with pytest.raises(StoreError, match="not a database"):
+        open_database(f"sqlite:///{path}")
+    assert path.read_text() == "not a database\n" * 100
+
+
+@pytest.mark.parametrize(
+    ("bad_url", "words"),
+    [("cepaas.db", "must be a URL"), ("sqlite://", "in memory"), ("mysql://me:hunter2@localhost/x", "not supported")],
+)
+def test_a_url_that_cannot_work_is_explained(bad_url, words):
+    with pytest.raises(StoreError, match=words) as refusal:
+        open_database(bad_url)
+    assert "hunter2" not in str(refusal.value)
+
+
+def test_only_the_owner_can_read_the_files(database, tmp_path):
+    modes = {path.name: stat.S_IMODE(path.stat().st_mode) for path in tmp_path.rglob("*")}
+    assert modes == {"data": 0o700, "cepaas.db": 0o600, "cepaas.db-wal": 0o600, "cepaas.db-shm": 0o600}
+
+
+def test_foreign_keys_hold_and_errors_quote_no_data(database):
+    with pytest.raises(IntegrityError) as error, database.write() as session:
+        session.add(Device(tenant="nobody", id="mrs-smith", client_id="x"))
+    assert "mrs-smith" not in str(error.value)
+
+
+def test_a_reader_neither_waits_for_a_writer_nor_sees_its_work(database):
+    with database.write() as writer:
+        writer.add(Tenant(id="ward"))
+        writer.flush()
+        with database.read() as reader:
+            assert reader.scalars(select(Tenant.id)).all() == []
