@@ -111,5 +111,5 @@ class Player:
                     {"stream": cause[0], "device": cause[2][0], "ts": cause[1], "data": data(cause)} for cause in causes
                 ]
                 if cut:
-                    record["evidence_cut"] = True
+                    record["evidence_truncated"] = True
         self._emit(records)

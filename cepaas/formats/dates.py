@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from enum import StrEnum
+from functools import lru_cache
 from typing import NamedTuple
 
 from cepaas.formats.values import Unreadable, show
@@ -73,6 +74,7 @@ def _offset(found: re.Match[str]) -> tzinfo | None:
     return UTC if found["zone"] in ("z", "utc", "gmt") else None
 
 
+@lru_cache(maxsize=1024)  # a file has far fewer dates than rows
 def _days(text: str) -> dict[DateOrder | None, date]:
     if numeric := _NUMERIC_DATE.fullmatch(text):
         first, second, third = numeric[1], numeric[3], numeric[4]

@@ -7,7 +7,7 @@ import lzma
 import zipfile
 import zlib
 from collections.abc import Iterator
-from typing import Any
+from typing import IO, Any
 
 from cepaas.formats.options import Listener, RecordingError
 from cepaas.formats.readings import show_names
@@ -66,13 +66,16 @@ def _unpack(file: io.BufferedReader) -> Any:
         return file
     if not file.seekable():
         raise RecordingError("a zip archive cannot be read from a pipe; name its file, or pipe it in from unzip -p")
-    archive = zipfile.ZipFile(file)
+    try:
+        return _only_member(zipfile.ZipFile(file))
+    except (RuntimeError, ValueError):
+        raise RecordingError("the archive is damaged, encrypted or packed in a rare way; unpack it first") from None
+
+
+def _only_member(archive: zipfile.ZipFile) -> IO[bytes]:
     names = [name for name in archive.namelist() if not name.endswith("/") and not name.startswith("__MACOSX/")]
     if "[Content_Types].xml" in names or "mimetype" in names:
         raise RecordingError(_NOT_A_WORKBOOK)
     if len(names) != 1:
         raise RecordingError(f"the archive holds {len(names)} files ({show_names(names)}); unpack the one to replay")
-    try:
-        return archive.open(names[0])
-    except RuntimeError:  # encrypted, or packed in a way that Python lacks
-        raise RecordingError("the archive cannot be unpacked here; unpack it first") from None
+    return archive.open(names[0])

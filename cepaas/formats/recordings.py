@@ -17,6 +17,7 @@ from cepaas.formats.values import Unreadable, show
 from cepaas.language.errors import suggest
 from cepaas.language.schema import Schema
 
+_RECENT_UNIX_SECONDS = range(1_100_000_000, 4_000_000_000)
 _FLAT_HINT = "add --stream NAME and --time COLUMN"
 
 
@@ -49,6 +50,8 @@ def _records(texts: Iterable[tuple[int, str]], inputs: Mapping[str, Schema], lis
     started = False
     try:
         for entry in reader.entries(decoded()):
+            if not started and entry[1] in _RECENT_UNIX_SECONDS:
+                listener.note(f'"ts" is always milliseconds, but {entry[1]} looks like a time in seconds')
             started = True
             yield entry
     except MalformedRecord as error:

@@ -41,6 +41,7 @@ _DOTTED_DATE = re.compile(r"\d+\. ?\d+\. ?\d{4}")
 _OFFSET = re.compile(r"(?:UTC|GMT)?([-+])([01]?\d|2[0-3])(?::?([0-5]\d))?", re.IGNORECASE)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
+_SPREADSHEET_DAYS = range(30_000, 70_000)  # 1982 to 2091
 _DAY_MS = 86_400_000
 _JITTER_MS = 300_000  # a smaller step back is rows out of order, not the clocks going back
 
@@ -118,9 +119,10 @@ class TimeReader:
             return self._place(moment)
         if self._last_ms is not None:
             raise Unreadable(f"the time {show(text)} is not a Unix time or a date, as those before it are")
-        raise RecordingError(
-            f"the time {show(text)} is a number whose unit cannot be told; add --time-unit s, ms, us, ns, min or h"
-        )
+        cure = "add --time-unit s, ms, us, ns, min or h"
+        if int(number) in _SPREADSHEET_DAYS:
+            cure += ". If it is a spreadsheet's count of days, format the column as a date and time and save it again"
+        raise RecordingError(f"the time {show(text)} is a number whose unit cannot be told; {cure}")
 
     def _written(self, text: str) -> int:
         if _ISO.fullmatch(text):
@@ -191,12 +193,12 @@ class TimeReader:
         if self._repeated_day != moment.date():
             self._repeated_day = moment.date()
             self._note(f"{moment} came twice in {self._zone}; the order of the rows decides which is meant")
-        last = self._last_ms
-        if last is None or abs(last - first) > second - first:
+        last, shift = self._last_ms, second - first
+        if last is None or not first - shift <= last <= second + shift:
             self._second_pass = False
         elif first < last - _JITTER_MS:
             self._second_pass = True
-        elif first == last and self._step_ms == second - first:
+        elif first == last and self._step_ms == shift:
             # Hourly rows never step back: the hour just has twice as many rows as the one before.
             self._second_pass = self._rows_at_last >= self._rows_at_one_before
         return second if self._second_pass else first
