@@ -1,4 +1,4 @@
-"""The fast way through for clean readings: every attribute present, under its own name, and of its own type.
+"""The fast way through for clean readings: every attribute under its own name, and of its own type.
 
 msgspec checks these in C. It accepts nothing that `readings.Fitter` would refuse or type differently, so whatever it
 rejects simply goes the forgiving way.
@@ -27,16 +27,19 @@ _CHECKS: dict[Type, Any] = {
 }
 
 
-def clean_struct(schema: Schema) -> Any:
+def clean_struct(schema: Schema, *, partial: bool = False) -> Any:
     """A struct type for one clean reading.
 
-    Every field is required, because a missing one might be there in another case. Fields are numbered, because an
-    attribute's name need not be a Python name.
+    An attribute that seems to be missing might be there in another case, as an extra key. So a reading may have extra
+    keys or, if `partial`, lack attributes, but not both. Fields are numbered, because an attribute's name need not be
+    a Python name.
     """
+    default = None if partial else msgspec.NODEFAULT
     return msgspec.defstruct(
         "Reading",
-        [(f"field{index}", _CHECKS[kind] | None) for index, (_, kind) in enumerate(schema.attributes)],
+        [(f"field{index}", _CHECKS[kind] | None, default) for index, (_, kind) in enumerate(schema.attributes)],
         rename={f"field{index}": name for index, name in enumerate(schema.names)},
+        forbid_unknown_fields=partial,
         gc=False,
     )
 

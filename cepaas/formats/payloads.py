@@ -36,35 +36,45 @@ class PayloadReader:
     """Reads the messages of one stream. Making one costs far more than a message does, so keep it."""
 
     def __init__(self, schema: Schema) -> None:
-        reading = clean_struct(schema)
-        self._decode = msgspec.json.Decoder(reading | list[reading]).decode  # type: ignore[valid-type]
-        self._decode_lines = msgspec.json.Decoder(reading).decode_lines
+        full, partial = clean_struct(schema), clean_struct(schema, partial=True)
+        self._decode = _one_or_array(full)
+        self._other_clean_ways = (
+            _one_or_array(partial),
+            msgspec.json.Decoder(full).decode_lines,
+            msgspec.json.Decoder(partial).decode_lines,
+        )
         self._values = values_getter(schema)
+        self._nulls = (None,) * len(schema.attributes)
         self._fitter = Fitter(schema)
 
     def read(self, payload: bytes) -> tuple[list[Values], Sequence[Refusal]]:
         """The readings that fit the stream, in order, and a refusal for each that does not. Never raises."""
-        if len(payload) > PAYLOAD_BYTES_MAX:
-            return _read_forgivingly(payload, self._fitter.fit)
-        try:
-            decoded = self._decode(payload)
-            if type(decoded) is not list:
-                return [self._values(decoded)], ()
-            if len(decoded) <= READINGS_MAX:
-                return list(map(self._values, decoded)), ()
-        except msgspec.ValidationError:
-            pass
-        except DECODE_ERRORS:
-            if readings := self._read_clean_lines(payload):
-                return readings, ()
+        if len(payload) <= PAYLOAD_BYTES_MAX:
+            try:
+                decoded = self._decode(payload)
+                if type(decoded) is not list:
+                    return [self._values(decoded)], ()
+                if len(decoded) <= READINGS_MAX:
+                    return list(map(self._values, decoded)), ()
+            except DECODE_ERRORS:
+                if readings := self._read_other_clean_ways(payload):
+                    return readings, ()
         return _read_forgivingly(payload, self._fitter.fit)
 
-    def _read_clean_lines(self, payload: bytes) -> list[Values] | None:
-        try:
-            decoded = self._decode_lines(payload)
-            return list(map(self._values, decoded)) if len(decoded) <= READINGS_MAX else None
-        except DECODE_ERRORS:
-            return None
+    def _read_other_clean_ways(self, payload: bytes) -> list[Values] | None:
+        for decode in self._other_clean_ways if b"\n" in payload else self._other_clean_ways[:1]:
+            try:
+                decoded = decode(payload)
+                readings = list(map(self._values, decoded)) if type(decoded) is list else [self._values(decoded)]
+            except DECODE_ERRORS:
+                continue
+            # A reading of nulls might have been `{}`, which is refused.
+            return readings if len(readings) <= READINGS_MAX and self._nulls not in readings else None
+        return None
+
+
+def _one_or_array(struct: Any) -> Callable[[bytes], Any]:
+    return msgspec.json.Decoder(struct | list[struct]).decode
 
 
 def check(payload: bytes) -> Sequence[Refusal]:

@@ -73,6 +73,7 @@ def test_a_refusal_has_a_reason_and_the_whole_payload(payload, reason):
     ("payload", "bad"),
     [
         (b'[{"hr":1},{"hr":1.5},{"hr":3}]', b'{"hr":1.5}'),
+        (b'[{"hr":1},{},{"hr":3}]', b"{}"),
         (b'[{"hr":1},null,{"hr":3}]', b"null"),
         (b'{"hr":1}\n{"hr":\n{"hr":3}', b'{"hr":'),
         (b'{"hr":1}\n{"patient":"\xe9"}\n{"hr":3}', b'{"patient":"\xe9"}'),
