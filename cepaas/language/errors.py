@@ -11,6 +11,15 @@ class Position(NamedTuple):
     line: int
     column: int
 
+    def error(self, code: str, message: str) -> "QueryError":
+        return QueryError(message, self.line, self.column, code)
+
+    def unsupported(self, what: str, instead: str = "") -> "QueryError":
+        return self.error("unsupported", f"{what} is not supported" + (f"; {instead}" if instead else ""))
+
+    def advice(self, code: str, message: str) -> "Advice":
+        return Advice(message, self.line, self.column, code)
+
 
 class QueryError(ValueError):
     """An app that cannot run: where the fault is, what was found and what would work.
@@ -42,7 +51,7 @@ def suggest(name: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown name: the nearest known one or, failing that, the first few."""
     names = list(dict.fromkeys(known))
     by_folded = {candidate.casefold(): candidate for candidate in names}
-    if close := difflib.get_close_matches(name.casefold()[:100], by_folded, n=1):
+    if close := difflib.get_close_matches(name.casefold()[:100], by_folded, n=1, cutoff=0.7):
         return f'did you mean "{by_folded[close[0]]}"?'
     if not names:
         return "there are none to choose from"

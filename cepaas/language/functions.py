@@ -1,0 +1,150 @@
+"""The built-in functions and aggregates: their names and type rules. The engine says how they compute."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from cepaas.language import limits, operators
+from cepaas.language.errors import Position, suggest
+from cepaas.language.expressions import Call, Constant, Expression
+from cepaas.language.plan import Aggregate
+from cepaas.language.schema import INTEGRAL, NUMERIC, Type
+
+
+@dataclass(frozen=True, slots=True)
+class Use:
+    """One call, as written."""
+
+    at: Position
+    name: str
+    arguments: tuple[Expression, ...]
+
+    def expect(self, example: str, least: int, most: int | None = None) -> tuple[Expression, ...]:
+        if not least <= len(self.arguments) <= (least if most is None else most):
+            message = f"{self.name} cannot take {len(self.arguments)} arguments; write {self.name}({example})"
+            raise self.at.error("type", message)
+        return self.arguments
+
+    def numbers(self) -> None:
+        for argument in self.arguments:
+            if argument.type not in NUMERIC:
+                raise self.at.error("type", f"{self.name} needs numbers but found {argument.type}; convert it first")
+
+    def common_type(self, values: tuple[Expression, ...]) -> Type:
+        first, *others = dict.fromkeys(value.type for value in values)
+        if others:
+            found = f"{self.name} needs values of one type but found {first} and {others[0]}"
+            raise self.at.error("type", f"{found}; convert one, as in convert(value, '{others[0]}')")
+        return first
+
+
+def type_named(at: Position, name: str) -> Type:
+    try:
+        return Type(name.lower())
+    except ValueError:
+        raise at.error("unknown-name", f'there is no type "{name[:40]}"; {suggest(name, Type)}') from None
+
+
+def _if_then_else(use: Use) -> Expression:
+    test, *branches = use.expect("condition, value, other", 3)
+    operators.condition(use.at, use.name, test)
+    return Call(use.common_type(tuple(branches)), use.arguments, "ifThenElse")
+
+
+def _coalesce(use: Use, most: int = limits.ATTRIBUTES_MAX) -> Expression:
+    return Call(use.common_type(use.expect("value, fallback", 2 if most == 2 else 1, most)), use.arguments, "coalesce")
+
+
+def _target_type(use: Use) -> tuple[Expression, Type]:
+    value, name = use.expect("value, 'double'", 2)
+    if not (isinstance(name, Constant) and isinstance(name.value, str)):
+        raise use.at.error("type", f"{use.name} needs a type's name in quotes; write {use.name}(value, 'double')")
+    return value, type_named(use.at, name.value)
+
+
+def _convert(use: Use) -> Expression:
+    return operators.converted(*_target_type(use))
+
+
+def _cast(use: Use) -> Expression:
+    value, to = _target_type(use)
+    if value.type is to or to is Type.OBJECT:
+        return operators.converted(value, to)
+    if value.type is not Type.OBJECT:
+        raise use.at.error("type", f"a {value.type} cannot be cast to {to}; write convert(value, '{to}')")
+    return Call(to, (value,), "cast")
+
+
+def _instance_of(kind: Type, use: Use) -> Expression:
+    return Call(Type.BOOL, (*use.expect("value", 1), Constant(Type.STRING, kind.value)), "instanceOf")
+
+
+def _extreme(use: Use) -> Expression:
+    use.expect("value, other", 1, limits.ATTRIBUTES_MAX)
+    use.numbers()
+    return Call(use.common_type(use.arguments), use.arguments, use.name)
+
+
+def _without_arguments(result: Type, use: Use) -> Expression:
+    return Call(result, use.expect("", 0), use.name)
+
+
+FUNCTIONS: dict[str, Callable[[Use], Expression]] = {
+    "ifThenElse": _if_then_else,
+    "coalesce": _coalesce,
+    "default": partial(_coalesce, most=2),
+    "convert": _convert,
+    "cast": _cast,
+    "instanceOfBoolean": partial(_instance_of, Type.BOOL),
+    "instanceOfDouble": partial(_instance_of, Type.DOUBLE),
+    "instanceOfFloat": partial(_instance_of, Type.FLOAT),
+    "instanceOfInteger": partial(_instance_of, Type.INT),
+    "instanceOfLong": partial(_instance_of, Type.LONG),
+    "instanceOfString": partial(_instance_of, Type.STRING),
+    "maximum": _extreme,
+    "minimum": _extreme,
+    "eventTimestamp": partial(_without_arguments, Type.LONG),
+    "currentTimeMillis": partial(_without_arguments, Type.LONG),
+    "UUID": partial(_without_arguments, Type.STRING),
+}
+
+
+def _count(use: Use) -> Aggregate:
+    use.expect("", 0, 1)  # every row counts, whatever the argument holds
+    return Aggregate("count", None, Type.LONG)
+
+
+def _distinct_count(use: Use) -> Aggregate:
+    (value,) = use.expect("value", 1)
+    return Aggregate(use.name, as_key(value), Type.LONG)
+
+
+def _of_numbers(result: Callable[[Type], Type], use: Use) -> Aggregate:
+    (value,) = use.expect("value", 1)
+    use.numbers()
+    return Aggregate(use.name, value, result(value.type))
+
+
+def _of_conditions(use: Use) -> Aggregate:
+    (value,) = use.expect("condition", 1)
+    return Aggregate(use.name, operators.condition(use.at, f"{use.name}()", value), Type.BOOL)
+
+
+AGGREGATES: dict[str, Callable[[Use], Aggregate]] = {
+    "count": _count,
+    "distinctCount": _distinct_count,
+    "sum": partial(_of_numbers, lambda given: Type.LONG if given in INTEGRAL else Type.DOUBLE),
+    "avg": partial(_of_numbers, lambda _: Type.DOUBLE),
+    "stdDev": partial(_of_numbers, lambda _: Type.DOUBLE),
+    "min": partial(_of_numbers, lambda given: given),
+    "max": partial(_of_numbers, lambda given: given),
+    "minForever": partial(_of_numbers, lambda given: given),
+    "maxForever": partial(_of_numbers, lambda given: given),
+    "and": _of_conditions,
+    "or": _of_conditions,
+}
+
+
+def as_key(value: Expression) -> Expression:
+    """A value that can key a partition or a group. An object may be a list, so its text stands in for it."""
+    return operators.converted(value, Type.STRING) if value.type is Type.OBJECT else value

@@ -1,0 +1,59 @@
+"""The type rules of operators. Each function checks its operands and returns the typed expression."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from cepaas.language.errors import Position
+from cepaas.language.expressions import Arithmetic, Comparison, Constant, Convert, Expression, Logic
+from cepaas.language.schema import NUMERIC, Type
+
+
+def converted(value: Expression, to: Type) -> Expression:
+    if value.type is to:
+        return value
+    if isinstance(value, Constant) and value.type in NUMERIC and to is Type.DOUBLE:
+        return Constant(to, float(value.value))
+    return Convert(to, (value,))
+
+
+def widened(values: Sequence[Expression]) -> tuple[Expression, ...]:
+    """Numbers in their widest type: int, long, float, double."""
+    widest = max((value.type for value in values), key=NUMERIC.index)
+    return tuple(converted(value, widest) for value in values)
+
+
+def arithmetic(at: Position, operator: str, left: Expression, right: Expression) -> Expression:
+    for operand in (left, right):
+        if operand.type not in NUMERIC:
+            raise at.error("type", f'"{operator}" needs numbers but found {operand.type}; {_remedy(operand.type)}')
+    operands = widened((left, right))
+    return Arithmetic(operands[0].type, operands, operator)
+
+
+def comparison(at: Position, operator: str, left: Expression, right: Expression) -> Expression:
+    if left.type in NUMERIC and right.type in NUMERIC:
+        return Comparison(Type.BOOL, widened((left, right)), operator)
+    if left.type is not right.type or left.type is Type.OBJECT:
+        odd = next(kind for kind in (Type.OBJECT, Type.STRING, Type.BOOL) if kind in (left.type, right.type))
+        raise at.error("type", f'"{operator}" cannot compare {left.type} with {right.type}; {_remedy(odd)}')
+    if operator not in ("==", "!="):
+        raise at.error("type", f'"{operator}" needs numbers; compare {left.type} values with "==" or "!="')
+    return Comparison(Type.BOOL, (left, right), operator)
+
+
+def logic(at: Position, operator: Literal["and", "or", "not"], operands: Sequence[Expression]) -> Expression:
+    hint = 'put the whole comparison in brackets, as in "not (hr > 100)"' if operator == "not" else ""
+    return Logic(Type.BOOL, tuple(condition(at, f'"{operator}"', operand, hint) for operand in operands), operator)
+
+
+def condition(at: Position, user: str, value: Expression, hint: str = "") -> Expression:
+    if value.type is not Type.BOOL:
+        hint = hint or 'compare it with something, as in "hr > 100"'
+        raise at.error("type", f"{user} needs a true or false condition but found {value.type}; {hint}")
+    return value
+
+
+def _remedy(found: Type) -> str:
+    if found is Type.OBJECT:
+        return "say what it holds, as in cast(value, 'double')"
+    return "convert it, as in convert(value, 'double')"

@@ -1,0 +1,54 @@
+"""Numbers and durations."""
+
+import math
+from fractions import Fraction
+
+from cepaas.language import operators
+from cepaas.language.expressions import Constant, Expression
+from cepaas.language.schema import Type
+from cepaas.language.siddhi.syntax import Node
+
+_UNIT_MS = {  # by the first three letters. The month and the year are Siddhi's averages.
+    "mil": 1,
+    "sec": 1_000,
+    "min": 60_000,
+    "hou": 3_600_000,
+    "day": 86_400_000,
+    "wee": 604_800_000,
+    "mon": 2_630_000_000,
+    "yea": 31_556_900_000,
+}
+
+
+def number(node: Node, sign: str = "") -> Expression:
+    text = sign + node.text.lower()
+    digits = text.rstrip("lfd")
+    if digits.lstrip("+-").isdigit() and not text.endswith(("f", "d")):
+        value = int(digits)
+        if not -(2**63) <= value < 2**63:
+            raise node.at.error("type", f"{digits} does not fit a long; write {digits}.0 for a double")
+        return Constant(Type.INT if -(2**31) <= value < 2**31 and not text.endswith("l") else Type.LONG, value)
+    if text.endswith("l"):
+        raise node.at.error("type", f"{node.text} is not a whole number; leave out the L")
+    if math.isinf(float(digits)):
+        raise node.at.error("type", f"{node.text} does not fit a double; the largest is about 1.8e308")
+    return operators.converted(Constant(Type.DOUBLE, float(digits)), Type.FLOAT if text.endswith("f") else Type.DOUBLE)
+
+
+def whole(node: Node, what: str, most: int) -> int:
+    if not node.text.isdigit():
+        raise node.at.error("type", f"{what} must be a whole number, not {node.text}")
+    if int(node.text) > most:
+        raise node.at.error("limit", f"{what} may be at most {most:,}")
+    return int(node.text)
+
+
+def duration_ms(node: Node) -> int:
+    total = Fraction(0)
+    for amount, unit in zip(node.all("NUMBER"), node.all("UNIT"), strict=True):
+        if not amount.text.replace(".", "").isdigit():
+            raise amount.at.error("type", f'write the amount of time in plain digits, as in "10 {unit.text}"')
+        total += Fraction(amount.text) * _UNIT_MS[unit.text[:3].lower()]
+    if total.denominator != 1 or total >= 2**62:
+        raise node.at.error("type", "a duration must be a whole number of milliseconds that fits a long")
+    return int(total)

@@ -1,0 +1,93 @@
+"""`every a=A<2:> -> b=B within 1 min` to a pattern of the plan: a flat list of steps."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Literal
+
+from cepaas.language import limits
+from cepaas.language.plan import Capture, Pattern, Step
+from cepaas.language.schema import Schema
+from cepaas.language.siddhi import literals
+from cepaas.language.siddhi.scopes import Label, PatternScope, written_name
+from cepaas.language.siddhi.syntax import Node
+from cepaas.language.siddhi.values import Translator
+
+
+class PatternBuilder:
+    def __init__(self, stream_named: Callable[[Node], Schema]) -> None:
+        self._stream_named = stream_named
+        self._steps: list[Step] = []
+        self._labels: list[Label] = []
+
+    def build(self, source: Node) -> tuple[Pattern, PatternScope]:
+        self._add(source["chain"], repeating=False)
+        self._require_an_event(source, self._steps, "the pattern")
+        within = source.find("within")
+        within_ms = literals.duration_ms(within["duration"]) if within else None
+        return Pattern(tuple(self._steps), within_ms), PatternScope(self._labels)
+
+    def _add(self, node: Node, repeating: bool) -> None:
+        if node.kind == "step":
+            self._add_step(node)
+        elif node.kind == "every":
+            if repeating:
+                raise node.at.unsupported('"every" inside another "every"', "keep one of them")
+            first = len(self._steps)
+            self._add(node.children[0], repeating=True)
+            self._require_an_event(node, self._steps[first:], '"every"')
+            self._steps[-1] = replace(self._steps[-1], repeats_from=first)
+        else:
+            if comma := node.find("COMMA"):
+                raise comma.at.unsupported('a sequence (steps joined by ",")', 'join the steps of a pattern with "->"')
+            for link in node.all("step", "every", "chain"):
+                self._add(link, repeating)
+
+    def _add_step(self, node: Node) -> None:
+        if absence := node.find("absence"):
+            raise absence.at.unsupported('absence ("not" as a step of a pattern)')
+        if len(self._steps) == limits.PATTERN_STEPS_MAX:
+            raise node.at.error("limit", f"a pattern may have at most {limits.PATTERN_STEPS_MAX} steps; use a count")
+        sides = node.all("capture")
+        first = len(self._labels)
+        for side in sides:  # both before either filter, which may read the other side
+            self._labels.append(self._label(side))
+            if len(sides) > 1 and (count := side.find("count")):
+                raise count.at.error("invalid", 'a side of "and" or "or" takes one event; give the count its own step')
+        operator: Literal["and", "or"] | None = "and" if node.find("AND") else "or" if node.find("OR") else None
+        self._steps.append(
+            Step(tuple(self._capture(side, number) for number, side in enumerate(sides, first)), operator)
+        )
+
+    def _label(self, side: Node) -> Label:
+        stream = self._stream_named(side["stream"])
+        name = side.find("NAME")
+        if name and any(label.name == name.text for label in self._labels):
+            raise name.at.error("invalid", f'the pattern already has an event "{name.text}"; choose another name')
+        return Label(name.text if name else written_name(stream), stream, side.find("count") is not None)
+
+    def _capture(self, side: Node, number: int) -> Capture:
+        if window := side["stream"].find("window"):
+            raise window.at.error("invalid", "a step cannot have a window; window the stream in a query of its own")
+        if repeat := side.find("repeat"):
+            count = {"*": "<0:>", "+": "<1:>", "?": "<0:1>"}[repeat.children[0].text]
+            raise repeat.at.unsupported(f'"{repeat.children[0].text}", which belongs to sequences,', f'write "{count}"')
+        condition = Translator(PatternScope(self._labels, own=number)).filters(side["stream"].all("filter"))
+        return Capture(number, self._labels[number].stream, condition, _count(side.find("count")))
+
+    @staticmethod
+    def _require_an_event(node: Node, steps: list[Step], what: str) -> None:
+        if all(step.optional for step in steps):
+            raise node.at.error("invalid", f"{what} would match without any event; give a count a minimum, as in <1:3>")
+
+
+def _count(node: Node | None) -> tuple[int, int | None] | None:
+    if node is None:
+        return None
+    first, last = (
+        literals.whole(end, "a count", limits.COUNT_MAX) if end.kind == "NUMBER" else None
+        for end in (node.children[0], node.children[-1])
+    )
+    minimum = first or 0
+    if last is not None and last < max(minimum, 1):
+        raise node.at.error("invalid", f"the count's maximum must be at least {max(minimum, 1)}, as in <2:5> or <2:>")
+    return minimum, last

@@ -1,0 +1,158 @@
+"""What a name in an expression refers to. That depends on where the expression stands."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from cepaas.language import limits
+from cepaas.language.errors import QueryError, suggest
+from cepaas.language.expressions import Call, Captured, Expression, Field, IsNull, Logic, Selected
+from cepaas.language.schema import Schema, Type
+from cepaas.language.siddhi import literals
+from cepaas.language.siddhi.syntax import Node
+
+
+class Reference(NamedTuple):
+    """`hr`, `a.hr` or `a[last].hr`. Before `is null`, `name` may be a pattern's event: `a` or `a[1]`."""
+
+    owner: Node | None
+    subscript: Node | None
+    name: Node
+
+    @classmethod
+    def of(cls, node: Node) -> "Reference":
+        *owner, name = node.all("NAME")
+        return cls(owner[0] if owner else None, node.find("index"), name)
+
+
+class Scope(Protocol):
+    def resolve(self, reference: Reference, null_check: bool = False) -> Expression: ...
+
+
+def written_name(stream: Schema) -> str:
+    return stream.name.lstrip("#").partition("/")[0]
+
+
+def column_of(stream: Schema, name: Node) -> tuple[Type, int]:
+    for column, attribute in enumerate(stream.attributes):
+        if attribute.name == name.text:
+            return attribute.type, column
+    hint = 'test for it with "is null"' if name.text.lower() == "null" else suggest(name.text, stream.names)
+    raise name.at.error("unknown-name", f'stream "{written_name(stream)}" has no attribute "{name.text}"; {hint}')
+
+
+@dataclass(frozen=True, slots=True)
+class StreamScope:
+    stream: Schema
+
+    def resolve(self, reference: Reference, null_check: bool = False) -> Expression:
+        owner, index, name = reference
+        if owner and owner.text != written_name(self.stream):
+            hint = f'write "{name.text}" or "{written_name(self.stream)}.{name.text}"'
+            raise owner.at.error("unknown-name", f'the query reads no stream "{owner.text}"; {hint}')
+        if index:
+            raise index.at.error("invalid", f'only the events of a pattern have an index; write "{name.text}"')
+        return Field(*column_of(self.stream, name))
+
+
+class Label(NamedTuple):
+    """How a query names a capture: by the name before its "=" or, without one, by its stream."""
+
+    name: str
+    stream: Schema
+    counted: bool
+
+
+@dataclass(frozen=True, slots=True)
+class PatternScope:
+    """The captures so far, in order. Within a step's filter, `own` is the number of that capture."""
+
+    labels: Sequence[Label]
+    own: int | None = None
+
+    def resolve(self, reference: Reference, null_check: bool = False) -> Expression:
+        owner, index, name = reference
+        if owner:
+            return self._read(self._number(owner), index, owner, name)
+        is_event = any(label.name == name.text for label in self.labels)
+        if null_check and (index or is_event):
+            return self._read(self._number(name), index, name, None)
+        if index or (is_event and not self._having(name)):
+            raise name.at.error("invalid", f'"{name.text}" is an event; add an attribute, as in "{name.text}[0].value"')
+        if self.own is not None:
+            return Field(*column_of(self.labels[self.own].stream, name))
+        numbers = self._having(name)
+        if not numbers:
+            known = [attribute for label in self.labels for attribute in label.stream.names]
+            message = f'no event of the pattern has an attribute "{name.text}"; {suggest(name.text, known)}'
+            raise name.at.error("unknown-name", message)
+        if len(numbers) > 1:
+            choices = " or ".join(f'"{self.labels[number].name}.{name.text}"' for number in numbers[:2])
+            raise name.at.error("invalid", f'several events of the pattern have "{name.text}"; write {choices}')
+        return self._read(numbers[0], None, name, name)
+
+    def _having(self, name: Node) -> list[int]:
+        return [number for number, label in enumerate(self.labels) if name.text in label.stream.names]
+
+    def _number(self, owner: Node) -> int:
+        numbers = [number for number, label in enumerate(self.labels) if label.name == owner.text]
+        if not numbers:
+            hint = suggest(owner.text, (label.name for label in self.labels))
+            raise owner.at.error("unknown-name", f'the pattern has no event "{owner.text}" up to here; {hint}')
+        if len(numbers) > 1:
+            message = f'several steps read "{owner.text}"; give each a name, as in "a={owner.text}"'
+            raise owner.at.error("invalid", message)
+        return numbers[0]
+
+    def _read(self, number: int, index: Node | None, owner: Node, name: Node | None) -> Expression:
+        label = self.labels[number]
+        kind, column = column_of(label.stream, name) if name else (Type.OBJECT, None)
+        if number == self.own and column is not None:
+            return self._read_own(number, index, kind, column)
+        if index is None and label.counted and self.own is None and name:
+            choices = f'"{label.name}[0].{name.text}" or "{label.name}[last].{name.text}"'
+            raise owner.at.error("invalid", f'"{label.name}" holds several events; write {choices}')
+        return Captured(kind, number, -1 if index is None else _position(index), column)
+
+    def _read_own(self, number: int, index: Node | None, kind: Type, column: int) -> Expression:
+        """In its own filter, `a[last]` is the event before the one being tested, but `a[2]` may be that one itself."""
+        candidate = Field(kind, column)
+        if index is None:
+            return candidate
+        position = _position(index)
+        if position < 0:
+            return Captured(kind, number, position, column)
+
+        def missing(at: int) -> Expression:
+            return IsNull(Type.BOOL, (Captured(Type.OBJECT, number, at, None),))
+
+        is_next = missing(position)
+        if position > 0:
+            is_next = Logic(Type.BOOL, (is_next, Logic(Type.BOOL, (missing(position - 1),), "not")), "and")
+        return Call(kind, (is_next, candidate, Captured(kind, number, position, column)), "ifThenElse")
+
+
+@dataclass(frozen=True, slots=True)
+class OutputScope:
+    """In `having`, a bare name is first a selected attribute and only then one of the input's."""
+
+    output: Schema
+    source: Scope
+
+    def resolve(self, reference: Reference, null_check: bool = False) -> Expression:
+        owner, index, name = reference
+        if owner or index:
+            return self.source.resolve(reference, null_check)
+        if name.text in self.output.names:
+            return Selected(*column_of(self.output, name))
+        try:
+            return self.source.resolve(reference, null_check)
+        except QueryError:
+            hint = suggest(name.text, self.output.names)
+            raise name.at.error("unknown-name", f'the query selects no "{name.text}"; {hint}') from None
+
+
+def _position(index: Node) -> int:
+    digits = index.find("NUMBER")
+    amount = literals.whole(digits, "an index", limits.PATTERN_INDEX_MAX) if digits else 0
+    return -1 - amount if index.find("LAST") else amount

@@ -1,0 +1,92 @@
+"""`select`, `group by`, `having`, `order by`, `limit` and `offset`."""
+
+from collections.abc import Sequence
+
+from cepaas.language import limits
+from cepaas.language.errors import Position, suggest
+from cepaas.language.expressions import Captured, Expression, Field
+from cepaas.language.functions import as_key
+from cepaas.language.plan import Selection
+from cepaas.language.schema import Attribute, Schema, Type
+from cepaas.language.siddhi import literals
+from cepaas.language.siddhi.scopes import OutputScope, PatternScope, Reference, StreamScope
+from cepaas.language.siddhi.syntax import Node
+from cepaas.language.siddhi.values import Aggregates, Translator
+
+
+def schema(name: str, attributes: Sequence[tuple[Position, Attribute]]) -> Schema:
+    seen: set[str] = set()
+    for at, attribute in attributes:
+        if attribute.name in seen:
+            raise at.error("invalid", f'there are two attributes named "{attribute.name}"; give each its own name')
+        if len(seen) == limits.ATTRIBUTES_MAX:
+            raise at.error("limit", f"a stream may have at most {limits.ATTRIBUTES_MAX} attributes")
+        seen.add(attribute.name)
+    return Schema(name, tuple(attribute for _, attribute in attributes))
+
+
+def selection(query: Node, scope: StreamScope | PatternScope, output_name: str) -> tuple[Selection, Schema]:
+    aggregates = Aggregates(scope, {})
+    select = query.find("select")
+    if select and not select.find("STAR"):
+        translator = Translator(scope, aggregates)
+        columns = [(node.at, _name(node), translator.value(node.children[0])) for node in select.children]
+    else:
+        columns = [((select or query).at, name, value) for name, value in _everything(scope)]
+    output = schema(output_name, [(at, Attribute(name, value.type)) for at, name, value in columns])
+
+    having = None
+    if clause := query.find("having"):
+        having = Translator(OutputScope(output, scope), aggregates).condition(clause.children[0], '"having"')
+    selected = Selection(
+        values=tuple(value for _, _, value in columns),
+        aggregates=tuple(aggregates.slots),
+        group_by=tuple(as_key(scope.resolve(Reference.of(node))) for node in _items(query, "group_by")),
+        having=having,
+        order_by=tuple(_ordering(node, output) for node in _items(query, "order_by")),
+        offset=_amount(query, "offset") or 0,
+        limit=_amount(query, "limit"),
+    )
+    return selected, output
+
+
+def _name(selected: Node) -> str:
+    value, *alias = selected.children
+    if alias:
+        return alias[0].text
+    if value.kind != "reference":
+        raise selected.at.error("invalid", 'a computed value needs a name; add one with "as", as in "hr * 2 as twice"')
+    return Reference.of(value).name.text
+
+
+def _everything(scope: StreamScope | PatternScope) -> list[tuple[str, Expression]]:
+    if isinstance(scope, StreamScope):
+        return [(name, Field(kind, column)) for column, (name, kind) in enumerate(scope.stream.attributes)]
+    return [
+        (name, Captured(kind, number, 0, column))
+        for number, label in enumerate(scope.labels)
+        for column, (name, kind) in enumerate(label.stream.attributes)
+    ]
+
+
+def _items(query: Node, kind: str) -> tuple[Node, ...]:
+    clause = query.find(kind)
+    if clause and len(clause.children) > limits.ATTRIBUTES_MAX:
+        raise clause.at.error("limit", f"this list may have at most {limits.ATTRIBUTES_MAX} attributes")
+    return clause.children if clause else ()
+
+
+def _amount(query: Node, kind: str) -> int | None:
+    clause = query.find(kind)
+    return literals.whole(clause["NUMBER"], f'"{kind}"', limits.COUNT_MAX) if clause else None
+
+
+def _ordering(node: Node, output: Schema) -> tuple[int, bool]:
+    name = Reference.of(node["reference"]).name
+    if name.text not in output.names:
+        hint = suggest(name.text, output.names)
+        raise name.at.error("unknown-name", f'"order by" needs a selected attribute, not "{name.text}"; {hint}')
+    column = output.names.index(name.text)
+    if output.attributes[column].type is Type.OBJECT:
+        raise name.at.error("type", f"objects have no order; select cast({name.text}, 'double') instead")
+    return column, node.find("DESC") is not None

@@ -1,0 +1,101 @@
+"""Expression trees to typed expressions."""
+
+from dataclasses import dataclass, replace
+
+from cepaas.language import operators
+from cepaas.language.errors import suggest
+from cepaas.language.expressions import Aggregated, Constant, Expression, IsNull, conjunction
+from cepaas.language.functions import AGGREGATES, FUNCTIONS, Use
+from cepaas.language.plan import Aggregate
+from cepaas.language.schema import Type
+from cepaas.language.siddhi import literals
+from cepaas.language.siddhi.scopes import Reference, Scope
+from cepaas.language.siddhi.syntax import Node
+
+_UNSUPPORTED_FUNCTIONS = ("createSet", "sizeOfSet", "unionSet", "log", "pol2Cart")
+
+
+def qualified_name(node: Node) -> str:
+    return ":".join(name.text for name in node["qualified_name"].all("NAME"))
+
+
+def arguments_of(call: Node) -> list[Node]:
+    return [child for child in call.children[1:] if child.kind != "STAR"]
+
+
+@dataclass(frozen=True, slots=True)
+class Aggregates:
+    """The aggregates that a selection uses, each once, and the scope of their arguments."""
+
+    scope: Scope
+    slots: dict[Aggregate, int]
+
+
+@dataclass(frozen=True, slots=True)
+class Translator:
+    scope: Scope
+    aggregates: Aggregates | None = None  # None where there can be none
+
+    def filters(self, nodes: list[Node]) -> Expression | None:
+        return conjunction([self.condition(node.children[0], "a filter") for node in nodes])
+
+    def condition(self, node: Node, user: str) -> Expression:
+        return operators.condition(node.at, user, self.value(node))
+
+    def value(self, node: Node) -> Expression:
+        match node.kind, node.children:
+            case "NUMBER", _:
+                return literals.number(node)
+            case "STRING", _:
+                return Constant(Type.STRING, node.text)
+            case "TRUE" | "FALSE", _:
+                return Constant(Type.BOOL, node.kind == "TRUE")
+            case "duration", _:
+                return Constant(Type.LONG, literals.duration_ms(node))
+            case "reference", _:
+                return self.scope.resolve(Reference.of(node))
+            case "call", _:
+                return self._call(node)
+            case "is_null", (operand,) if operand.kind == "reference":
+                return IsNull(Type.BOOL, (self.scope.resolve(Reference.of(operand), null_check=True),))
+            case "is_null", (operand,):
+                return IsNull(Type.BOOL, (self.value(operand),))
+            case "signed", (sign, operand) if operand.kind == "NUMBER":
+                return literals.number(operand, sign.text)
+            case "signed", (sign, operand):
+                return operators.arithmetic(sign.at, sign.text, Constant(Type.INT, 0), self.value(operand))
+            case "arithmetic", (left, operator, right):
+                return operators.arithmetic(operator.at, operator.text, self.value(left), self.value(right))
+            case "comparison", (left, operator, right):
+                return operators.comparison(operator.at, operator.text, self.value(left), self.value(right))
+            case "negation", (operand,):
+                return operators.logic(node.at, "not", [self.value(operand)])
+            case "conjunction", operands:
+                return operators.logic(node.at, "and", [self.value(operand) for operand in operands])
+            case "disjunction", operands:
+                return operators.logic(node.at, "or", [self.value(operand) for operand in operands])
+        assert node.kind == "membership", node.kind
+        raise node.at.unsupported('"in" with a table')
+
+    def _call(self, node: Node) -> Expression:
+        name = qualified_name(node)
+        if name == "UUID" and self.aggregates is None:
+            raise node.at.error("invalid", "UUID() differs each time that it is read, so it can only be selected")
+        if name in FUNCTIONS:
+            return FUNCTIONS[name](self._use(node, name))
+        if name.lower() in ("and", "or"):  # keywords, so in any case
+            name = name.lower()
+        if name in AGGREGATES:
+            if self.aggregates is None:
+                message = f'the aggregate {name}() cannot be used here; select it, and test it with "having"'
+                raise node.at.error("invalid", message)
+            aggregate = AGGREGATES[name](replace(self, scope=self.aggregates.scope, aggregates=None)._use(node, name))
+            return Aggregated(aggregate.type, self.aggregates.slots.setdefault(aggregate, len(self.aggregates.slots)))
+        if ":" in name or name in _UNSUPPORTED_FUNCTIONS:
+            raise node.at.unsupported(f"the function {name}()")
+        raise node.at.error(
+            "unknown-name", f'there is no function "{name}"; {suggest(name, [*AGGREGATES, *FUNCTIONS])}'
+        )
+
+    def _use(self, node: Node, name: str) -> Use:
+        return Use(node.at, name, tuple(self.value(argument) for argument in arguments_of(node)))
