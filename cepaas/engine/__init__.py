@@ -1,0 +1,11 @@
+"""The engine compiles a plan to Python that is specialised for it, and runs that.
+
+It has no sockets, threads or wall clock: events and times come in as arguments and outputs are returned. The same
+events give the same outputs however they are batched and wherever a snapshot interrupts them.
+"""
+
+from cepaas.engine.events import Event
+from cepaas.engine.runtime import Runtime
+from cepaas.engine.snapshots import SnapshotError
+
+__all__ = ["Event", "Runtime", "SnapshotError"]

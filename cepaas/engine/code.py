@@ -1,0 +1,97 @@
+"""Writes Python source.
+
+Nothing that a user wrote is ever pasted into it. Names have become numbers by now, and text goes through `bind`,
+which puts the value in the namespace and returns a name of our own for it.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
+
+
+class Code:
+    def __init__(self) -> None:
+        self.namespace: dict[str, Any] = {}
+        self._functions: list[list[str]] = []
+        self._lines: list[str] = []
+        self._depth = 0
+        self._variables = 0
+        self._texts: dict[str, str] = {}
+
+    @property
+    def source(self) -> str:
+        return "\n\n".join("\n".join(lines) for lines in self._functions) + "\n"
+
+    def run(self) -> None:
+        exec(compile(self.source, "<cepaas app>", "exec"), self.namespace)
+
+    # Names
+
+    def bind(self, value: object, hint: str = "constant") -> str:
+        name = f"{hint}_{len(self.namespace)}"
+        self.namespace[name] = value
+        return name
+
+    def helper(self, function: Callable[..., Any]) -> str:
+        """The name by which generated code calls one of our own functions."""
+        name: str = function.__name__
+        bound = self.namespace.setdefault(name, function)
+        assert bound is function, name
+        return name
+
+    def constant(self, value: object) -> str:
+        if value is None or type(value) in (bool, int) or (type(value) is float and math.isfinite(value)):
+            return repr(value)
+        if type(value) is not str:
+            return self.bind(value)
+        if value not in self._texts:
+            self._texts[value] = self.bind(value, "text")
+        return self._texts[value]
+
+    def variable(self) -> str:
+        self._variables += 1
+        return f"v{self._variables}"
+
+    def reuse_variables(self) -> None:
+        """Call where no variable is live, so that a function with many queries still has few locals."""
+        self._variables = 0
+
+    # Statements
+
+    def line(self, *statements: str) -> None:
+        self._lines += ("    " * self._depth + statement for statement in statements)
+
+    def top_level(self, statement: str) -> None:
+        self._functions.append([statement])
+
+    def assign(self, value: str) -> str:
+        name = self.variable()
+        self.line(f"{name} = {value}")
+        return name
+
+    @contextmanager
+    def block(self, header: str) -> Iterator[None]:
+        self.line(header + ":")
+        self._depth += 1
+        start = len(self._lines)
+        yield
+        if len(self._lines) == start:
+            self.line("pass")
+        self._depth -= 1
+
+    def when(self, *conditions: str | None) -> AbstractContextManager[None]:
+        """An `if` on all of the conditions, or no block at all where there are none."""
+        present = [condition for condition in conditions if condition]
+        return self.block("if " + " and ".join(present)) if present else nullcontext()
+
+    @contextmanager
+    def function(self, hint: str, *parameters: str, exactly: bool = False) -> Iterator[str]:
+        """Write a top-level function, even in the middle of another. Yields its name: the hint, made unique."""
+        name = hint if exactly else self.bind(None, hint)
+        outer = self._lines, self._depth, self._variables
+        self._lines, self._depth = [], 0
+        self._functions.append(self._lines)
+        with self.block(f"def {name}({', '.join(parameters)})"):
+            yield name
+        self._lines, self._depth, self._variables = outer

@@ -1,0 +1,15 @@
+"""An event is a flat tuple, the cheapest thing for Python to build and to read:
+
+    (stream, ts_ms, origin, value, value, ...)
+
+The values follow the stream's schema. A raw event's origin is the caller's own business. The origin of an event that
+a query made is its evidence.
+"""
+
+from typing import Any
+
+Event = tuple[Any, ...]
+
+STREAM, TS, ORIGIN, VALUES = range(4)
+
+NEVER_MS = 2**62

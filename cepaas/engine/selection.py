@@ -1,0 +1,159 @@
+"""Writes the code that turns a source's rows into output events.
+
+A source hands rows over in chunks. With aggregates or `group by`, a chunk yields each group's last row; then come
+`having`, `order by`, `offset` and `limit`. Most chunks can yield at most one row, and then nothing is collected.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from cepaas.engine import evidence, library
+from cepaas.engine.code import Code
+from cepaas.engine.events import ORIGIN, TS, VALUES
+from cepaas.engine.groups import Groups
+from cepaas.engine.state import Instances
+from cepaas.engine.values import Values
+from cepaas.language.expressions import Expression, Selected
+from cepaas.language.plan import Query, Rows
+
+
+@dataclass(frozen=True, slots=True)
+class Outlet:
+    """Where a query's events go."""
+
+    collects: bool  # a chunk can yield several
+    send_one: Callable[[str, str], None]  # the event's variable, the clock
+    send_many: Callable[[str, str], None]
+
+
+class Selector:
+    def __init__(self, code: Code, query: Query, instances: Instances, outlet: Outlet, raw: bool, sliding: bool):
+        """`raw` says that the rows are raw events, and `sliding` that they leave the aggregates one by one."""
+        self._code = code
+        self._query = query
+        self._selection = selection = query.selection
+        self._outlet = outlet
+        self._raw = raw
+        self._collapses = bool(selection.aggregates or selection.group_by)
+
+        forever = [aggregate for aggregate in selection.aggregates if aggregate.function.endswith("Forever")]
+        self._groups = self._forever = None
+        if selection.aggregates:
+            windowed = [aggregate for aggregate in selection.aggregates if aggregate not in forever]
+            self._groups = instances.parts["groups"] = Groups(code, instances, "g", windowed, sliding)
+        if forever:
+            self._forever = instances.parts["forever"] = Groups(code, instances, "f", forever, sliding=False)
+
+    @property
+    def aggregates(self) -> bool:
+        return self._groups is not None
+
+    def wants(self, kind: Rows) -> bool:
+        return kind in self._query.inserts
+
+    @contextmanager
+    def chunk(self, now: str) -> Iterator[None]:
+        code, selection = self._code, self._selection
+        if not self._outlet.collects:
+            yield
+            return
+        code.line("chunk = {}" if self._collapses else "chunk = []")
+        yield
+        with code.when("chunk"):
+            if self._collapses:
+                code.line("chunk = list(filter(None, chunk.values()))")
+            if selection.order_by:
+                order = tuple((VALUES + column, descending) for column, descending in selection.order_by)
+                code.line(f"chunk = {code.helper(library.ordered)}(chunk, {order})")
+            if selection.offset or selection.limit is not None:
+                end = "" if selection.limit is None else selection.offset + selection.limit
+                code.line(f"chunk = chunk[{selection.offset}:{end}]")
+            self._outlet.send_many("chunk", now)
+
+    def row(self, kind: Rows, event: str, now: str, condition: Expression | None = None, select: bool = True) -> None:
+        """An event enters or leaves the window. Without `select` it only updates the aggregates."""
+        selects = select and self.wants(kind)
+        if not (selects or self._groups):
+            return
+        # Whatever decides a row's part in an aggregate must read the same when the row leaves as when it came.
+        steady = Values(self._code, event, ts=f"{event}[{TS}]", now=f"{event}[{TS}]")
+        with self._code.when(steady.test(condition)):
+            key = self._key(steady)
+            if kind is Rows.CURRENT:
+                self._add(key, event, steady)
+            elif self._groups:
+                self._groups.remove(key, steady)
+                if self._forever and selects:
+                    self._forever.find(key)
+            if selects:
+                values = replace(steady, ts=steady.ts if kind is Rows.CURRENT else now, now=now)
+                self._select(key, values, self._evidence(event, kind))
+
+    def match(self, values: Values, raw_events: str) -> None:
+        """A pattern has matched."""
+        if self.wants(Rows.CURRENT):
+            with self.chunk(values.now):
+                key = self._key(values)
+                if self._groups:
+                    self._add(key, f"(None, {values.ts}, {raw_events})", values)
+                    raw_events = self._evidence("", Rows.CURRENT)
+                self._select(key, values, raw_events)
+
+    def select_groups(self, now: str) -> None:
+        """Select each group's last row, where rows were added without `select`."""
+        assert self._groups is not None
+        with self._code.block(f"for group, g in {self._groups.all}.items()"):
+            self._code.line(f"x = {self._groups.rows}[-1]")
+            if self._forever:
+                self._forever.find("group")
+            self._select("group", Values(self._code, "x", f"x[{TS}]", now), self._evidence("x", Rows.CURRENT))
+
+    def reset(self) -> None:
+        if self._groups:
+            self._code.line(f"{self._groups.all}.clear()")
+
+    def _key(self, values: Values) -> str:
+        if not self._selection.group_by:
+            return "None"
+        self._code.line(f"group = {values.key(self._selection.group_by)}")
+        return "group"
+
+    def _add(self, key: str, row: str, values: Values) -> None:
+        if self._groups:
+            self._groups.add(key, row, values)
+        if self._forever:
+            self._forever.add(key, row, values)
+
+    def _evidence(self, event: str, kind: Rows) -> str:
+        if self._groups is None:
+            return f"({event},)" if self._raw else f"{event}[{ORIGIN}]"
+        rows = f"{self._code.helper(evidence.ends)}({(self._forever or self._groups).rows})"
+        if kind is Rows.EXPIRED:
+            rows = f"({rows} or [{event}])"
+        return rows if self._raw else f"{self._code.helper(evidence.behind)}({rows})"
+
+    def _select(self, key: str, values: Values, raw_events: str) -> None:
+        code, selection, collects = self._code, self._selection, self._outlet.collects
+        if not collects and (selection.offset or selection.limit == 0):
+            return
+        results = {
+            name: result for part in (self._groups, self._forever) if part for name, result in part.results().items()
+        }
+        values = replace(values, aggregated=[results[aggregate] for aggregate in selection.aggregates])
+
+        # Only what `having` reads is computed before it.
+        tested = (
+            {part.column for part in selection.having.walk() if isinstance(part, Selected)} if selection.having else ()
+        )
+        known = {column: code.assign(values.value(selection.values[column])) for column in sorted(tested)}
+        if collects and self._collapses and selection.having:
+            code.line(f"chunk[{key}] = None")
+        with code.when(replace(values, selected=known).test(selection.having)):
+            columns = [known.get(column) or values.value(value) for column, value in enumerate(selection.values)]
+            event = f"({code.constant(self._query.output.name)}, {values.ts}, {raw_events}, {', '.join(columns)})"
+            if not collects:
+                code.line(f"out = {event}")
+                self._outlet.send_one("out", values.now)
+            else:
+                code.line(f"chunk[{key}] = {event}" if self._collapses else f"chunk.append({event})")

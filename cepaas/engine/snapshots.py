@@ -1,0 +1,50 @@
+"""Events in a snapshot. Each is stored once, in a table, and state refers to it by number."""
+
+from collections.abc import Container, Iterable
+from typing import Any
+
+from cepaas.engine.events import ORIGIN, STREAM, Event
+
+FORMAT_VERSION = 1
+
+
+class SnapshotError(ValueError):
+    """A snapshot that this release, or this app, cannot continue from."""
+
+
+class EventWriter:
+    def __init__(self, raw_streams: Container[str]) -> None:
+        self.raw: list[Event] = []
+        self.derived: list[Event] = []
+        self._raw_streams = raw_streams
+        self._numbers: dict[int, int | None] = {id(None): None}  # by identity: the state keeps every event alive
+
+    def one(self, event: Event | None) -> int | None:
+        """Raw events are numbered from 0 upward and derived ones from -1 downward."""
+        if event is not None and id(event) not in self._numbers:
+            if event[STREAM] in self._raw_streams:
+                self._numbers[id(event)] = len(self.raw)
+                self.raw.append(event)
+            else:
+                self.derived.append((*event[:ORIGIN], self.many(event[ORIGIN]), *event[ORIGIN + 1 :]))
+                self._numbers[id(event)] = -len(self.derived)
+        return self._numbers[id(event)]
+
+    def many(self, events: Iterable[Event | None]) -> list[int | None]:
+        return list(map(self.one, events))
+
+
+class EventReader:
+    def __init__(self, raw: list[list[Any]], derived: list[list[Any]]) -> None:
+        self._events: list[Event] = [
+            (stream, ts, tuple(origin) if isinstance(origin, list) else origin, *values)
+            for stream, ts, origin, *values in raw
+        ]
+        self._events += [(stream, ts, self.many(origin), *values) for stream, ts, origin, *values in reversed(derived)]
+
+    def one(self, number: int | None) -> Any:
+        return None if number is None else self._events[number]
+
+    def many(self, numbers: Iterable[int | None]) -> list[Any]:
+        events = self._events
+        return [None if number is None else events[number] for number in numbers]

@@ -1,0 +1,124 @@
+"""Where a query keeps its state.
+
+Each instance of a query (one, or one for each partition key) is a plain list, `s` in generated code. The query's
+parts claim numbered cells in it, and each part can tidy, save and load its own.
+"""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from cepaas.engine.code import Code
+from cepaas.engine.snapshots import EventReader, EventWriter
+from cepaas.engine.values import Values
+from cepaas.language.expressions import Expression
+
+State = list[Any]
+
+
+class Part(Protocol):
+    def sweep(self, state: State, now_ms: int) -> int:
+        """Free what can no longer affect a result, and count what is left. Zero means as good as new.
+
+        When and how often this runs must make no difference to any output.
+        """
+
+    def dump(self, state: State, events: EventWriter) -> Any:
+        """The swept state as plain data that says nothing about the generated code."""
+
+    def load(self, state: State, saved: Any, events: EventReader) -> None:
+        """The reverse of `dump`, into a new state."""
+
+
+class Instances:
+    """The instances of one query, and the code that finds or creates them."""
+
+    def __init__(self, code: Code, number: int, partitioned: bool) -> None:
+        self.number = number
+        self.partitioned = partitioned
+        self.states: dict[Any, State] = {}
+        self.parts: dict[str, Part] = {}
+        self.lifetime_ms: int | None = None  # after which state goes stale without any event
+        self.on_timer: str | None = None  # a generated function of (s, now, key)
+        self.on_create: str | None = None  # a generated function of (s)
+        self._code = code
+        self._cells: list[str] = []
+
+    @property
+    def stateful(self) -> bool:
+        return bool(self._cells)
+
+    def cell(self, initial: str) -> int:
+        self._cells.append(initial)
+        return len(self._cells) - 1
+
+    def finish(self) -> None:
+        """Call once every part has claimed its cells."""
+        code = self._code
+        if self.stateful:
+            self._states = code.bind(self.states, "states")
+            self._only = code.bind(None, "state")
+            with code.function("create") as self._create:
+                code.line(f"s = [{', '.join(self._cells)}]")
+                if self.on_create:
+                    code.line(f"{self.on_create}(s)")
+                code.line("return s")
+
+    def create(self, key: Any) -> State:
+        state: State = self._code.namespace[self._create]()
+        self.states[key] = state
+        if not self.partitioned:
+            self._code.namespace[self._only] = state
+        return state
+
+    def fetch(self) -> None:
+        """Write code that puts the instance for `key` in `s`."""
+        code = self._code
+        if self.stateful and self.partitioned:
+            code.line(f"s = {self._states}.get(key)")
+            with code.when("s is None"):
+                code.line(f"s = {self._states}[key] = {self._create}()")
+        elif self.stateful:
+            code.line(f"s = {self._only}")
+
+    def schedule(self, due: str) -> None:
+        self._code.line(f"schedule({due}, {self.number}, {'key' if self.partitioned else None})")
+
+
+@dataclass(frozen=True, slots=True)
+class Arrival:
+    """A place in the generated code where a stream reaches a query: as one event `e`, or as a chunk `rows`."""
+
+    code: Code
+    stream: str
+    now: str
+    chunked: bool
+    key: Expression | None = None  # the partition key, where it is yet to be put in `key`
+
+    @property
+    def values(self) -> Values:
+        return Values(self.code, now=self.now)
+
+    @contextmanager
+    def instance(self, instances: Instances) -> Iterator[None]:
+        """Find the instance. A query does this as late as it can: most events fail a filter first."""
+        with self.code.when(f"(key := {self.values.value(self.key)}) is not None" if self.key else None):
+            instances.fetch()
+            yield
+
+    @contextmanager
+    def accepting(self, instances: Instances, condition: Expression | None) -> Iterator[None]:
+        """A block that runs once, with `s` set, if any event meets the condition. `each` then visits those."""
+        code = self.code
+        if self.chunked and condition:
+            code.line("accepted = []")
+            with code.block("for e in rows"), code.when(self.values.test(condition)):
+                code.line("accepted.append(e)")
+        elif self.chunked:
+            code.line("accepted = rows")
+        with code.when("accepted" if self.chunked else self.values.test(condition)), self.instance(instances):
+            yield
+
+    def each(self) -> AbstractContextManager[None]:
+        return self.code.block("for e in accepted") if self.chunked else nullcontext()
