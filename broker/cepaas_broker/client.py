@@ -129,6 +129,8 @@ class Client:
             self.refuse(packet.refusal, packet.detail)
         elif seat:
             self._control(seat, packet)
+            if isinstance(packet, packets.Subscribe | packets.Unsubscribe):
+                return asyncio.sleep(0)  # one read can hold thousands of these, and others' readings must not wait
         else:
             assert type(packet) is packets.Connect, "the framer lets nothing else come first"
             return self._connect(packet)

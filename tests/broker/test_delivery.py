@@ -141,3 +141,9 @@ def test_a_cursor_from_a_newer_release_is_refused(rig, tmp_path):
     path.write_text('{"format": 2}')
     with pytest.raises(SetupError, match="newer release"):
         EventFeed(rig.database, path, None, None)
+
+
+def test_packets_behind_a_subscribe_in_the_same_write_keep_their_order(rig, ward):
+    device = rig.connect(ward.gateway)
+    device.send(wire.subscribe(("#", 1)), wire.unsubscribe("#", packet_id=2), wire.publish(ward.raw, b"72", 1, 3))
+    assert [device.read() for _ in range(3)] == [b"\x90\x03\x00\x01\x01", b"\xb0\x02\x00\x02", wire.puback(3)]

@@ -42,6 +42,10 @@ class HardenedSession(Session):  # type: ignore[misc]
         self.narrowed: dict[str, str] = {}  # each filter as the client wrote it, and the part of it that is visible
         self.outbox = Outbox(self, limits)
 
+    def entry(self, topic_filter: str) -> str:
+        """The filter's name in amqtt's table. amqtt scans all who share a name at each change, so none is shared."""
+        return f"{id(self)}/{topic_filter}"
+
     def _init_states(self) -> None:
         """amqtt would build a state machine, which is most of a session's cost. The outbox knows who is connected."""
 
@@ -71,7 +75,7 @@ class HardenedBroker(Broker):  # type: ignore[misc]
     def subscribe(self, session: HardenedSession, topic_filter: str, qos: int) -> int:
         # A second subscription to a filter replaces the first [MQTT-3.8.4-3], where amqtt would keep the old QoS.
         self.unsubscribe(session, topic_filter)
-        granted: int = at_once(self.add_subscription((topic_filter, qos), session))
+        granted: int = at_once(self.add_subscription((session.entry(topic_filter), qos), session))
         if granted != REFUSED:
             # Only the visible part is indexed, so nothing else can ever match and a delivery needs no check.
             narrowed = session.narrowed[topic_filter] = cast(str, intersect(topic_filter, session.visible))
@@ -83,9 +87,7 @@ class HardenedBroker(Broker):  # type: ignore[misc]
         if (narrowed := session.narrowed.pop(topic_filter, None)) is None:
             return
         self._index.remove(narrowed, (session, topic_filter))
-        self._del_subscription(topic_filter, session)
-        if not self._subscriptions[topic_filter]:  # amqtt would keep it for ever
-            del self._subscriptions[topic_filter]
+        del self._subscriptions[session.entry(topic_filter)]  # amqtt would leave an empty list behind for ever
 
     def publish(self, topic: str, payload: bytes, qos: int) -> None:
         """One copy for each session, at the highest QoS of its matching filters [MQTT-3.3.5-1], up to `qos`."""
@@ -98,10 +100,11 @@ class HardenedBroker(Broker):  # type: ignore[misc]
                 outbox.put(as_published if granted else at_most_once)
 
     async def _topic_filtering(self, session: HardenedSession, topic: str, action: Action) -> bool:
+        topic_filter = topic.partition("/")[2]  # amqtt passes the entry
         return (
-            len(topic) <= self._limits.filter_length_max
+            len(topic_filter) <= self._limits.filter_length_max
             and len(session.narrowed) < self._limits.subscriptions_max
-            and intersect(topic, session.visible) is not None
+            and intersect(topic_filter, session.visible) is not None
         )
 
     async def _del_all_subscriptions(self, session: HardenedSession) -> None:
