@@ -2,14 +2,12 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from cepaas.engine import Event, Runtime
 from cepaas.formats.records import Entry, ReadingWarning, RecordReader
 from cepaas.formats.values import Unreadable
-
-if TYPE_CHECKING:
-    from cepaas.engine import Event, Runtime
-    from cepaas.language import App
+from cepaas.language import App, parse
 
 Record = dict[str, Any]
 
@@ -27,9 +25,6 @@ def replay(source: str, records: Iterable[Mapping[str, Any]], language: str = "s
     Raises `QueryError` for a bad app and `ValueError` for a malformed record. A reading that does not fit its stream
     is set aside with a `ReadingWarning`.
     """
-    # Every process imports this module with the package, and most of them never need the parser.
-    from cepaas.language import parse
-
     app = parse(source, language=language)
     if isinstance(records, str | bytes | Mapping):
         raise ValueError(f"records must be an iterable of records, not a {type(records).__name__}")
@@ -54,7 +49,7 @@ def replay(source: str, records: Iterable[Mapping[str, Any]], language: str = "s
 class Player:
     """Feeds the engine in batches, and hands each batch's output records to `emit`."""
 
-    def __init__(self, app: "App", emit: Callable[[list[Record]], object], *, evidence: bool = False) -> None:
+    def __init__(self, app: App, emit: Callable[[list[Record]], object], *, evidence: bool = False) -> None:
         self.readings = 0
         self.went_back = 0  # entries whose time was behind the clock
         self._app = app
@@ -69,7 +64,7 @@ class Player:
         for entry in entries:
             ts = entry[1]
             if self._runtime is None:
-                self._start(ts)
+                self._runtime, self._now_ms = Runtime(self._app, ts), ts
             if ts >= self._now_ms:
                 self._now_ms = ts
             else:
@@ -87,19 +82,13 @@ class Player:
         runtime = self._runtime
         if runtime is None:
             return
-        batch = self._pending.copy()
+        self.readings += len(self._pending)
+        outputs = runtime.feed(self._pending)
         self._pending.clear()
-        self.readings += len(batch)
-        self._publish(runtime, runtime.feed(batch))
+        self._publish(runtime, outputs)
         self._publish(runtime, runtime.advance(self._now_ms))
 
-    def _start(self, ts: int) -> None:
-        from cepaas.engine import Runtime
-
-        self._runtime = Runtime(self._app, ts)
-        self._now_ms = ts
-
-    def _publish(self, runtime: "Runtime", outputs: "list[Event]") -> None:
+    def _publish(self, runtime: Runtime, outputs: list[Event]) -> None:
         if not outputs:
             return
         data = runtime.data

@@ -1,4 +1,4 @@
-"""The `cepaas` command. Each subcommand imports what it needs only when it runs, so that all of them start quickly."""
+"""The `cepaas` command. The server is imported only by the subcommands that run it, so that the rest start quickly."""
 
 from typing import Annotated
 

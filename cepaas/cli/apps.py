@@ -2,14 +2,12 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from typing import Annotated, NoReturn
 
 import typer
 
-from cepaas.language.errors import Advice, QueryError
-
-if TYPE_CHECKING:
-    from cepaas.language import App
+from cepaas.engine import Runtime
+from cepaas.language import Advice, App, QueryError, parse
 
 AppPath = Annotated[Path, typer.Argument(metavar="APP", help="The app's source, in SiddhiQL.", show_default=False)]
 
@@ -22,11 +20,8 @@ def fail(message: str) -> NoReturn:
     raise typer.Exit(1)
 
 
-def load_app(path: Path) -> "App":
+def load_app(path: Path) -> App:
     """Parse and compile an app, and print its warnings. Exits if it cannot run."""
-    from cepaas.engine import Runtime
-    from cepaas.language import parse
-
     source = _read(path)
     try:
         app = parse(source)

@@ -6,7 +6,7 @@ import stat
 import sys
 from collections.abc import Callable
 from datetime import UTC
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import msgspec
 import typer
@@ -17,11 +17,9 @@ from cepaas.formats.dates import DateOrder
 from cepaas.formats.options import DecimalMark, Options, RecordingError, TimeUnit
 from cepaas.formats.recordings import read_recording
 from cepaas.formats.times import find_zone
+from cepaas.language import App
 from cepaas.language.errors import suggest
 from cepaas.replaying import Player, Record
-
-if TYPE_CHECKING:
-    from cepaas.language import App
 
 _READ_BYTES = 64 * 1024
 _EXIT_CLOSED_PIPE = 141  # what a shell reports for SIGPIPE
@@ -75,7 +73,7 @@ def run(
         fail(f"{error.filename or 'cepaas'}: error: {error.strerror}")
 
 
-def _replay(app: "App", source: io.FileIO, name: str, options: Options | None, evidence: bool) -> None:
+def _replay(app: App, source: io.FileIO, name: str, options: Options | None, evidence: bool) -> None:
     status = os.fstat(source.fileno())
     report = Report(name, status.st_size if stat.S_ISREG(status.st_mode) else None)
     encode = msgspec.json.Encoder().encode_lines
