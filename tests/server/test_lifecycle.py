@@ -1,0 +1,138 @@
+"""Starting, stopping and killing the server."""
+
+import contextlib
+import os
+import signal
+import socket
+import subprocess
+
+import psutil
+import pytest
+
+from tests.support import PATIENCE_SECONDS, wait_until
+from tests.support.server import Server, Tenant
+
+TOTAL = "define stream Flow (litres int); from Flow select sum(litres) as total insert into Total;"
+
+
+@pytest.fixture
+def own(tmp_path):
+    with contextlib.closing(Server(tmp_path, checkpoint_seconds=0.05)) as server:
+        yield server
+
+
+def totals(events):
+    return [event["data"]["total"] for event in events]
+
+
+def all_ended(processes):
+    def ended(process):
+        try:
+            return process.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    return all(map(ended, processes))
+
+
+def test_sigterm_delivers_what_was_acknowledged_and_a_restart_carries_on(own):
+    with contextlib.closing(Tenant(own.start())) as town:
+        town.deploy("total", TOTAL)
+        subscriber = town.subscribe()
+        town.device().publish(f"{town.id}/raw/gw-1/Flow", *[{"litres": 1}] * 15)
+        assert own.stop() == 0
+        before = subscriber.events(15)
+
+        own.start()
+        subscriber = town.subscribe()
+        town.post("Flow", {"litres": 100})
+        after = subscriber.events(1)
+        assert totals(before + after) == [*range(1, 16), 115]
+        assert town.items("events") == before + after
+
+    os.killpg(own.process.pid, signal.SIGINT)  # Ctrl-C
+    assert own.process.wait(PATIENCE_SECONDS) == 0
+    assert own.url in own.output
+    assert "Traceback" not in own.output
+    assert "ERROR" not in own.output
+
+
+def test_kill_9_loses_and_doubles_nothing_that_was_acknowledged(own):
+    with contextlib.closing(Tenant(own.start())) as town:
+        town.deploy("total", TOTAL)
+        meter = town.enroll("meter")
+        for crashes in range(2):
+            device = town.connect(meter["client_id"], meter["client_secret"])
+            device.publish(f"{town.id}/raw/meter/Flow", "unreadable", *[{"litres": 1}] * 100)
+            wait_until(lambda: own.metrics()["cepaas_checkpoints_total"], "a checkpoint")
+            device.publish(f"{town.id}/raw/meter/Flow", *[{"litres": 1}] * 100, "unreadable")
+            roles = psutil.Process(own.process.pid).children()
+            if crashes == 0:
+                own.kill()
+            else:
+                own.process.kill()  # the supervisor alone: its roles must not outlive it
+                own.process.wait()
+            wait_until(lambda roles=roles: all_ended(roles), "the roles to end")
+            own.start()
+        town.post("Flow", {"litres": 1})
+        assert totals(town.wait_for(401)) == list(range(1, 402))
+        assert len(town.items("dead-letters")) == 4
+
+
+def test_a_role_that_dies_stops_the_server_with_an_error(own):
+    roles = psutil.Process(own.start().process.pid).children()
+    roles[-1].kill()
+    assert own.process.wait(PATIENCE_SECONDS) == 1
+    assert "ended unasked" in own.output
+    wait_until(lambda: all_ended(roles), "the roles to end")
+
+
+def test_roles_run_alone_and_the_queue_holds_readings_for_an_absent_engine(own):
+    with contextlib.ExitStack() as stack:
+
+        def launch(role):
+            process = stack.enter_context(own.launch("--role", role))
+            stack.callback(process.kill)
+            return process
+
+        processes = [launch("core"), launch("broker")]
+        wait_until(lambda: accepts(own.http_port) and accepts(own.mqtt_port))
+        town = stack.enter_context(contextlib.closing(Tenant(own)))
+        town.deploy("total", TOTAL)
+        town.device().publish(f"{town.id}/raw/gw-1/Flow", {"litres": 3})
+        assert not own.ready()
+        assert own.metrics()['cepaas_role_up{role="engine"}'] == 0
+
+        processes.append(launch("engine"))
+        wait_until(own.ready)
+        assert totals(town.wait_for(1)) == [3]
+        for process in processes:
+            process.terminate()
+        assert [process.wait(PATIENCE_SECONDS) for process in processes] == [0, 0, 0]
+
+
+def accepts(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def refusal(server, *flags, **variables):
+    environment = server.environment | variables
+    run = subprocess.run([*server.command, *flags], env=environment, capture_output=True, text=True, timeout=60)
+    assert run.returncode == 1
+    (line,) = run.stderr.splitlines()
+    return line
+
+
+def test_a_second_server_is_refused_the_data_and_the_ports_of_the_first(server, own):
+    assert "another cepaas" in refusal(own, "--data", str(server.data))
+    assert f"port {server.mqtt_port} is in use" in refusal(own, "--mqtt-port", str(server.mqtt_port))
+    assert server.ready()
+
+
+def test_a_bad_setting_is_named_in_one_line(own, tmp_path):
+    (tmp_path / "file").touch()
+    assert "--http-port" in refusal(own, "--http-port", "70000")
+    assert 'CEPAAS_TICK_MS is "soon"' in refusal(own, CEPAAS_TICK_MS="soon")
+    assert "--data" in refusal(own, "--data", str(tmp_path / "file"))
+    assert "database" in refusal(own, "--database", "cepaas.db")
