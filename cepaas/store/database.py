@@ -16,7 +16,7 @@ from sqlalchemy.orm import Session
 
 from cepaas.store.models import Base
 
-BUSY_TIMEOUT_S = 30.0
+BUSY_TIMEOUT_SECONDS = 30.0
 
 
 class StoreError(RuntimeError):
@@ -80,8 +80,12 @@ def _sqlite_engine(url: URL) -> Engine:
     if url.database in (None, "", ":memory:"):
         raise StoreError("the roles cannot share a database in memory; name a file, as in sqlite:///cepaas.db")
     _create_private(Path(str(url.database)))
-    # hide_parameters keeps patients' data out of the errors that get logged.
-    engine = create_engine(url, hide_parameters=True, max_overflow=-1, connect_args={"timeout": BUSY_TIMEOUT_S})
+    engine = create_engine(
+        url,
+        hide_parameters=True,  # keeps patients' data out of the errors that get logged
+        pool_size=0,  # keep as many as there have been threads at once: opening one costs more than most queries
+        connect_args={"timeout": BUSY_TIMEOUT_SECONDS},
+    )
 
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: object) -> None:
@@ -111,7 +115,7 @@ def _create_private(path: Path) -> None:
 
 def _enter_wal_mode(connection: sqlite3.Connection) -> None:
     """Roles that start together race to switch a new file, and SQLite does not wait for this lock by itself."""
-    deadline = time.monotonic() + BUSY_TIMEOUT_S
+    deadline = time.monotonic() + BUSY_TIMEOUT_SECONDS
     while True:
         try:
             connection.execute("PRAGMA journal_mode = WAL")

@@ -9,6 +9,7 @@ from cepaas.core import housekeeping, limits
 from cepaas.doorbell import Doorbell
 from cepaas.queue import Undeploy
 from cepaas.store import history
+from cepaas.store.models import Base
 from tests.core.harness import OPERATOR, problem
 
 
@@ -50,9 +51,9 @@ def test_secrets_are_shown_once_and_stored_nowhere(core, ward):
     assert ward.items("/api-keys")[1:] == [key] == [ward.call("GET", f"/api-keys/{key['id']}").json()]
     assert ward.items("/devices") == [device] == [ward.call("GET", "/devices/gw-1").json()]
     with core.database.read() as session:
-        dump = "".join(session.connection().connection.iterdump())
+        dump = repr([session.execute(table.select()).all() for table in Base.metadata.tables.values()])
     assert key["id"] in dump
-    assert not any(secret in dump or secret.encode().hex() in dump.lower() for secret in secrets)
+    assert not any(secret in dump for secret in secrets)
 
 
 def test_deleting_a_key_revokes_it_and_tells_the_broker(core, ward):

@@ -10,8 +10,10 @@ from authlib.integrations.httpx_client import OAuth2Client
 
 from cepaas.core import role
 from cepaas.core.history.routes import ComplexEvent
+from cepaas.core.operations.service import ensure_operator_token
 from cepaas.metrics import readiness
 from cepaas.settings import Settings, SetupError
+from cepaas.store import open_database
 from tests.core.harness import SOURCE, problem
 from tests.support import wait_until
 from tests.support.server import Server
@@ -44,10 +46,11 @@ def test_the_operators_token_is_printed_once_and_a_lost_one_can_be_replaced(tmp_
         with core_alone(server):
             [first] = re.findall(TOKEN, server.output)
             assert status_for(server, first) == 200
-        with core_alone(server):
-            assert status_for(server, first) == 200
+        with closing(open_database(Settings(data=server.data).database_url)) as database:
+            ensure_operator_token(database, show=pytest.fail)
         server.environment["CEPAAS_ADMIN_TOKEN"] = server.admin_token
         with core_alone(server):
+            assert status_for(server, first) == 200
             second = server.http.post("/api/v1/operator-token").json()["token"]
             assert (status_for(server, first), status_for(server, second)) == (401, 200)
         assert re.findall(TOKEN, server.output) == [first]
