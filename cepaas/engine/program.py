@@ -29,7 +29,7 @@ class _Reader:
 
 
 class Program:
-    """The generated module expects `outputs`, `timers`, `fire`, `schedule` and `next_uuid` in its namespace."""
+    """The generated module, less the few names (`outputs`, `timers`, `schedule`…) that a `Runtime` adds to it."""
 
     def __init__(self, app: App) -> None:
         self.code = code = Code()

@@ -26,6 +26,7 @@ class Runtime:
         self._seed = seed
         self._uuids = 0
         self._timers_set = 0
+        self._firing: int | None = None  # the query whose timer is running
         self._timers: list[_Timer] = [(NEVER_MS, 0, 0, None)]  # never empty, so that the next one is `[0]`
         self._outputs: list[Event] = []
         self._names = {name: stream.names for name, stream in app.streams.items()}
@@ -37,7 +38,12 @@ class Runtime:
         self._program = program = Program(app)
         self._namespace = program.code.namespace
         self._namespace.update(
-            outputs=self._outputs, timers=self._timers, fire=self._fire, schedule=self._schedule, next_uuid=self._uuid
+            outputs=self._outputs,
+            timers=self._timers,
+            fire=self._fire,
+            schedule=self._schedule,
+            precedes_timers_of=self._precedes_timers_of,
+            next_uuid=self._uuid,
         )
         self._feed = self._namespace["feed"]
         for instances in program.instances:
@@ -153,7 +159,12 @@ class Runtime:
             due_ms, query, _, key = heapq.heappop(self._timers)
             instances = self._program.instances[query]
             assert instances.on_timer is not None
+            self._firing = query
             self._namespace[instances.on_timer](instances.states[key], due_ms, key)
+        self._firing = None
+
+    def _precedes_timers_of(self, query: int) -> bool:
+        return self._firing is not None and self._firing < query
 
     def _uuid(self) -> str:
         self._uuids += 1

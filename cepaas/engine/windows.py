@@ -223,16 +223,19 @@ class _TimeBatch(_Batch):
                     self._arm("now")
 
     def take(self, now: str) -> None:
-        with self.code.when(f"{self._due} is None"):
+        code = self.code
+        with code.when(f"{self._due} is None"):
+            # A period that ends just now is still open if the event comes from a timer that precedes this query's.
+            code.line(f"after = {now} - precedes_timers_of({self.instances.number})")
             if self._window.start_ms is None:
-                with self.code.when(f"{self._start} is None"):
-                    self.code.line(f"{self._start} = {now}")
-            self._arm(now)
+                with code.when(f"{self._start} is None"):
+                    code.line(f"{self._start} = after = {now}")
+            self._arm("after")
         self.collect(now)
 
-    def _arm(self, now: str) -> None:
+    def _arm(self, after: str) -> None:
         duration_ms = self._window.duration_ms
-        self.code.line(f"{self._due} = {now} + {duration_ms} - ({now} - {self._start}) % {duration_ms}")
+        self.code.line(f"{self._due} = {after} + {duration_ms} - ({after} - {self._start}) % {duration_ms}")
         self.instances.schedule(self._due)
 
 

@@ -1,0 +1,123 @@
+from collections import defaultdict
+from dataclasses import replace
+from itertools import groupby
+
+from cepaas.language.plan import Rows, Scan, is_inner
+from tests.engine.reference.patterns import Matcher
+from tests.engine.reference.values import Row, aggregate, evaluate
+from tests.engine.reference.windows import RESET, Window
+
+
+def interpret(app, records):
+    """The output records, each with the set of its causes, as (stream, id)."""
+    interpreter = Interpreter(app)
+    for record in records:
+        interpreter.advance(record["ts"])
+        if record.get("stream") in app.inputs:
+            values = tuple(record["data"].get(name) for name in app.inputs[record["stream"]].names)
+            row = Row(record["ts"], values, [(record["stream"], record["data"]["id"])], stream=record["stream"])
+            interpreter.deliver([row], None)
+    return interpreter.outputs
+
+
+class Interpreter:
+    def __init__(self, app):
+        self.app = app
+        self.now = 0
+        self.outputs = []
+        self.keys = defaultdict(dict)
+        self.instances = {}
+
+    def advance(self, now):
+        while due := [(it.window.due, number, key) for (number, key), it in self.instances.items() if it.due_by(now)]:
+            self.now, number, key = min(due, key=lambda timer: timer[:2])
+            instance, self.firing = self.instances[number, key], number
+            self.insert(instance.query, instance.select(instance.window.fire(self.now), self.now), key)
+        self.now, self.firing = now, len(self.app.queries)
+
+    def deliver(self, rows, inner_key):
+        stream = rows[0].stream
+        readers = [(n, q) for n, q in enumerate(self.app.queries) if stream in [s.name for s in q.source.streams]]
+        for _, group in groupby(readers, lambda reader: reader[1].partition and reader[1].partition.number):
+            queries = list(group)
+            for key, run in self.route(queries[0][1].partition, rows, inner_key):
+                for number, query in queries:
+                    instance = self.instances.setdefault((number, key), Instance(query))
+                    if instance.window:
+                        instance.window.ahead = self.firing < number
+                    for chunk in instance.receive(run, self.now):
+                        self.insert(query, chunk, key)
+
+    def route(self, partition, rows, inner_key):
+        if partition is None:
+            return [(None, rows)]
+        if is_inner(rows[0].stream):
+            return [(inner_key, rows)]
+        key = dict(partition.keys).get(rows[0].stream)
+        if key is None:
+            return [(known, rows) for known in self.keys[partition.number]]
+        runs = [(value, list(run)) for value, run in groupby(rows, lambda row: evaluate(key, row, self.now))]
+        self.keys[partition.number].update((value, None) for value, _ in runs if value is not None)
+        return [(value, run) for value, run in runs if value is not None]
+
+    def insert(self, query, rows, key):
+        if not is_inner(query.output.name):
+            for row in rows:
+                data = dict(zip(query.output.names, row.values, strict=True))
+                self.outputs.append({"stream": row.stream, "ts": row.ts, "data": data, "causes": set(row.causes)})
+        if rows:
+            self.deliver(rows, key)
+
+
+class Instance:
+    def __init__(self, query):
+        self.query = query
+        self.window = Window(query.source.window) if isinstance(query.source, Scan) else None
+        self.matcher = None if self.window else Matcher(query.source)
+        self.groups = defaultdict(list)
+        self.ever = defaultdict(list)
+
+    def due_by(self, now):
+        return self.window and self.window.due is not None and self.window.due <= now
+
+    def receive(self, rows, now):
+        if self.window:
+            chunks = self.window.receive([row for row in rows if evaluate(self.query.source.condition, row, now)], now)
+        else:
+            chunks = ([(Rows.CURRENT, match)] for row in rows for match in self.matcher.receive(row, now))
+        return (self.select(chunk, now) for chunk in chunks)
+
+    def select(self, chunk, now):
+        selection, selected = self.query.selection, {}
+        for position, (kind, row) in enumerate(chunk):
+            if kind is RESET:
+                self.groups.clear()
+            elif not self.window or evaluate(self.query.source.window_condition, row, now):
+                key = tuple(evaluate(part, row, now) for part in selection.group_by)
+                if kind is Rows.CURRENT:
+                    self.groups[key].append(row)
+                    self.ever[key].append(row)
+                else:
+                    self.groups[key].remove(row)
+                if kind in self.query.inserts:
+                    stamped = row if kind is Rows.CURRENT else replace(row, ts=now)
+                    selected[key if selection.aggregates or key else position] = self.output(stamped, key, now)
+        rows = [row for row in selected.values() if row]
+        for column, descending in reversed(selection.order_by):
+            rows.sort(key=lambda row: row.values[column] if row.values[column] is not None else 0, reverse=descending)
+            rows.sort(key=lambda row: row.values[column] is None)
+        return rows[selection.offset :][: selection.limit]
+
+    def output(self, row, key, now):
+        selection = self.query.selection
+        aggregated, behind = [], []
+        for each in selection.aggregates:
+            rows = (self.ever if each.function.endswith("Forever") else self.groups)[key]
+            aggregated.append(aggregate(each.function, [evaluate(each.argument, old, now) for old in rows]))
+            behind += rows
+        values = tuple(evaluate(value, row, now, aggregated) for value in selection.values)
+        if not evaluate(selection.having, row, now, aggregated, values):
+            return None
+        return Row(
+            row.ts, values, [cause for old in behind or [row] for cause in old.causes], stream=self.query.output.name
+        )

@@ -1,0 +1,34 @@
+import os
+import random
+
+import pytest
+
+from cepaas.language import parse
+from tests.conformance import by_stream, same
+from tests.engine import generating
+from tests.engine.driving import drive
+from tests.engine.reference import interpret
+
+APPS = int(os.environ.get("GENERATED_APPS", "400"))
+
+
+@pytest.mark.parametrize("share", range(4))
+def test_generated_apps_agree_with_the_reference_interpreter(share):
+    productive = 0
+    for seed in range(share, APPS, 4):
+        chance = random.Random(seed)
+        source, records = generating.Apps(chance).app(), generating.trace(chance)
+        app, where = parse(source), f"seed {seed}:\n{source}"
+        got = drive(app, records)
+        if len(got) > 1_000:  # `every` upon `every`: too many for the referee
+            continue
+        want = interpret(app, records)
+        partitioned = "partition" in source  # timers of different keys that fall due together have no order
+        assert same(by_stream(got, partitioned), by_stream(want, partitioned)), where
+        if not partitioned:
+            for output, expected in zip(got, want, strict=True):
+                causes = {(cause["stream"], cause["data"]["id"]) for cause in output["evidence"]}
+                assert causes <= expected["causes"] if output["cut"] else causes == expected["causes"], where
+        assert drive(app, records, chance) == got, where
+        productive += bool(got)
+    assert productive > APPS / 8
