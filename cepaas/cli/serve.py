@@ -1,5 +1,6 @@
 """`cepaas serve`."""
 
+import gc
 from pathlib import Path
 from typing import Annotated
 
@@ -20,12 +21,16 @@ def serve(
     role: Annotated[str | None, typer.Option(help="Run only this role: core, engine or broker.")] = None,
 ) -> None:
     """Run the server until Ctrl-C or SIGTERM. Every option is also a CEPAAS_* variable."""
-    from cepaas import server, settings
+    from cepaas import settings
 
     try:
         chosen = settings.load(
             data=data, host=host, http_port=http_port, mqtt_port=mqtt_port, queue=queue, database=database, role=role
         )
+        # Nearly all that the server's libraries allocate as they load is kept. Each role collects again once loaded.
+        gc.disable()
+        from cepaas import server
+
         status = server.serve(chosen)
     except settings.SetupError as error:
         typer.echo(f"error: {error}", err=True)

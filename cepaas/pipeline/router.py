@@ -47,6 +47,7 @@ class Router:
         self._by_folded = {stream.casefold(): stream for stream in self._views if stream}
 
     def route(self, message: Message, ts_ms: int, ingested_us: int) -> Sequence[Fault]:
+        """Returns what is to become dead letters."""
         views = self._views.get(message.stream)
         if views is None:
             return [(refusal, None) for refusal in self._without_reader(message)]

@@ -9,6 +9,8 @@ from cepaas.settings import ROLES, Settings
 
 __all__ = ["serve"]
 
+log = logging.getLogger(__name__)
+
 
 def serve(settings: Settings) -> int:
     """Run until asked to stop, and return the exit status. Raises SetupError if it cannot start."""
@@ -23,7 +25,9 @@ def serve(settings: Settings) -> int:
         preflight.check_ports(settings, wanted)
         preflight.check_storage(settings)
         if settings.role:
-            logging.getLogger(__name__).info("Starting the %s alone, on the data in %s", settings.role, settings.data)
+            port = {"core": settings.http_port, "broker": settings.mqtt_port}.get(settings.role)
+            address = f" on {settings.host}, port {port}" if port else ""
+            log.info("Starting the %s%s, with the data in %s", settings.role, address, settings.data)
             roles.run(settings, settings.role)
             return 0
         return supervisor.supervise(settings)

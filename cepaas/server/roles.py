@@ -1,5 +1,6 @@
 """Runs one role in this process."""
 
+import gc
 import importlib
 import logging
 import sys
@@ -20,7 +21,10 @@ _OUR_LOGGERS = ("cepaas", "cepaas_broker")
 def run(settings: Settings, role: RoleName) -> None:
     """Returns after SIGTERM, once the role has drained."""
     exposition.share(settings, role)
-    importlib.import_module(_MODULES[role]).run(settings)
+    module = importlib.import_module(_MODULES[role])
+    gc.freeze()  # no collection need ever walk the libraries
+    gc.enable()
+    module.run(settings)
 
 
 def leave(*_: object) -> NoReturn:

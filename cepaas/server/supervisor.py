@@ -38,7 +38,8 @@ def supervise(settings: Settings) -> int:
                 log.info("Stopping")
             else:
                 ended = wait([child.sentinel for child in children])
-                log.error("The %s ended unasked; stopping", next(c.name for c in children if c.sentinel in ended))
+                names = [child.name for child in children if child.sentinel in ended]
+                log.error("The %s ended unasked; stopping", " and the ".join(names))
         finally:
             clean = [_stop(child) for child in children]
             for request in STOP_SIGNALS:

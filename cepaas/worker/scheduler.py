@@ -129,6 +129,8 @@ class Scheduler:
             self._changed(name)
         else:
             metrics.checkpoints.inc()
+            if previous_offset != tenant.saved_offset:
+                self._changed(name)  # once more even if it falls idle, so that its readings leave the log
 
     @contextlib.contextmanager
     def _isolated(self, name: str) -> Iterator[None]:

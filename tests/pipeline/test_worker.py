@@ -100,6 +100,15 @@ def test_a_tenant_that_has_lost_its_checkpoints_is_halted_and_the_others_go_on(b
     assert 'Tenant "town" is halted' in caplog.text
 
 
+def test_an_idle_tenants_readings_leave_the_log(bench):
+    bench.send("town", 1)
+    bench.step(save=True)
+    assert bench.queue.read("town", 0, 1)
+    bench.step(save=True)
+    with pytest.raises(LookupError, match="the nearest is 2"):
+        bench.queue.read("town", 0, 1)
+
+
 def test_a_newer_checkpoint_is_refused(bench, monkeypatch):
     with monkeypatch.context() as later:
         later.setattr(checkpoints, "FORMAT_VERSION", 2)

@@ -4,7 +4,6 @@ import contextlib
 import os
 import signal
 import socket
-import subprocess
 
 import psutil
 import pytest
@@ -78,13 +77,11 @@ def test_kill_9_loses_and_doubles_nothing_that_was_acknowledged(own):
         assert totals(town.wait_for(401)) == list(range(1, 402))
         assert len(town.items("dead-letters")) == 4
 
-
-def test_a_role_that_dies_stops_the_server_with_an_error(own):
-    roles = psutil.Process(own.start().process.pid).children()
-    roles[-1].kill()
+    roles = psutil.Process(own.process.pid).children()
+    roles[-1].kill()  # one role alone: the server must not limp on without it
     assert own.process.wait(PATIENCE_SECONDS) == 1
     assert "ended unasked" in own.output
-    wait_until(lambda: all_ended(roles), "the roles to end")
+    assert all_ended(roles)
 
 
 def test_roles_run_alone_and_the_queue_holds_readings_for_an_absent_engine(own):
@@ -114,25 +111,3 @@ def test_roles_run_alone_and_the_queue_holds_readings_for_an_absent_engine(own):
 def accepts(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
-
-
-def refusal(server, *flags, **variables):
-    environment = server.environment | variables
-    run = subprocess.run([*server.command, *flags], env=environment, capture_output=True, text=True, timeout=60)
-    assert run.returncode == 1
-    (line,) = run.stderr.splitlines()
-    return line
-
-
-def test_a_second_server_is_refused_the_data_and_the_ports_of_the_first(server, own):
-    assert "another cepaas" in refusal(own, "--data", str(server.data))
-    assert f"port {server.mqtt_port} is in use" in refusal(own, "--mqtt-port", str(server.mqtt_port))
-    assert server.ready()
-
-
-def test_a_bad_setting_is_named_in_one_line(own, tmp_path):
-    (tmp_path / "file").touch()
-    assert "--http-port" in refusal(own, "--http-port", "70000")
-    assert 'CEPAAS_TICK_MS is "soon"' in refusal(own, CEPAAS_TICK_MS="soon")
-    assert "--data" in refusal(own, "--data", str(tmp_path / "file"))
-    assert "database" in refusal(own, "--database", "cepaas.db")

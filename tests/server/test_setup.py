@@ -1,0 +1,55 @@
+"""A server that cannot start says why in one line, and the manual names everything that an operator can set or see."""
+
+import contextlib
+import socket
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from cepaas.metrics.instruments import REGISTRY
+from cepaas.server import preflight
+from cepaas.settings import Settings, SetupError, load
+from tests.support.server import Server
+
+
+def test_a_port_in_use_ends_the_command_with_one_line(tmp_path):
+    with contextlib.closing(Server(tmp_path)) as server, socket.create_server(("127.0.0.1", server.mqtt_port)):
+        run = subprocess.run(server.command, env=server.environment, capture_output=True, text=True, timeout=60)
+    (line,) = run.stderr.splitlines()
+    assert run.returncode == 1
+    assert f"port {server.mqtt_port} is in use" in line
+
+
+def test_a_running_servers_data_is_locked(server, monkeypatch):
+    monkeypatch.setattr(preflight, "CLAIM_SECONDS_MAX", 0)
+    with (
+        pytest.raises(SetupError, match="another cepaas engine"),
+        preflight.claim(Settings(data=server.data), "engine"),
+    ):
+        pass
+
+
+def test_a_flag_overrides_its_variable_and_a_bad_value_is_named_as_it_was_given(monkeypatch):
+    monkeypatch.setenv("CEPAAS_HTTP_PORT", "soon")
+    assert load(http_port=80).http_port == 80
+    with pytest.raises(SetupError, match='CEPAAS_HTTP_PORT is "soon"'):
+        load(http_port=None)
+    with pytest.raises(SetupError, match='--http-port is "70000"'):
+        load(http_port=70000)
+
+
+def test_unusable_ports_and_storage_are_named(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(SetupError, match="--data"), preflight.claim(Settings(data=tmp_path / "file"), "core"):
+        pass
+    with pytest.raises(SetupError, match="each needs its own"):
+        preflight.check_ports(Settings(http_port=1883), [])
+    with pytest.raises(SetupError, match="database"):
+        preflight.check_storage(Settings(data=tmp_path, database="cepaas.db"))
+
+
+def test_the_manual_lists_every_setting_and_metric():
+    manual = (Path(__file__).parents[2] / "docs/operations.md").read_text()
+    names = [*Settings.model_fields, *(each.name.removeprefix("cepaas_") for each in REGISTRY.instruments)]
+    assert [name for name in names if f"`{name}`" not in manual and f"`{name}{{" not in manual] == []
