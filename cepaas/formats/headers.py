@@ -13,7 +13,7 @@ from cepaas.formats.values import show
 from cepaas.language.errors import suggest
 from cepaas.language.schema import Schema
 
-SEPARATORS = ",;\t| "
+SEPARATORS = ",;\t|"  # spaces separate only a line that has none of these
 PREAMBLE_LINES_MAX = 200
 
 
@@ -28,19 +28,20 @@ class Header(NamedTuple):
 def find_header(lines: Iterator[str], schema: Schema, time: str) -> Header:
     """Read up to the first line that names the time column and an attribute. Titles and notes above it do neither."""
     widest: tuple[int, list[str]] = (1, [])
+    widest_rank = (False, 0)
     timed = None
     for number, line in enumerate(islice(lines, PREAMBLE_LINES_MAX), 1):
         if "\0" in line:
             raise RecordingError("this is not a text file; give CSV or JSON")
-        for separator in SEPARATORS:
+        for separator in [separator for separator in SEPARATORS if separator in line] or " ":
             names = _cells(whole(line, number), separator)
-            if separator != " " and sum(map(bool, names)) > sum(map(bool, widest[1])):
-                widest = (number, names)
+            if (rank := (separator != " ", sum(map(bool, names)))) > widest_rank:
+                widest, widest_rank = (number, names), rank
             if not _matches(time, names):
                 continue
             others = [name for name in schema.names if fold(name) != fold(time)] or schema.names
             found = sum(bool(_matches(name, names)) for name in others)
-            # A title can mention the time and an attribute too, so spaces separate only a line that names them all.
+            # A title can mention the time and an attribute too, so a line of words must name them all.
             if found == len(others) or (found and separator != " "):
                 return _header(number, separator, names, schema, time)
             if separator != " " and (timed is None or len(names) > len(timed[1])):
@@ -52,8 +53,6 @@ def find_header(lines: Iterator[str], schema: Schema, time: str) -> Header:
             timed[0],
         )
     number, names = widest
-    if not names:
-        raise RecordingError("the file is empty")
     hint = suggest(time, [show(name)[1:-1] for name in names if name])
     raise RecordingError(f"there is no column {show(time)} for --time; {hint}", number)
 
