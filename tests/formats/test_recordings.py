@@ -134,7 +134,7 @@ def test_looking_ahead_is_bounded():
     ("content", "message"),
     [
         ("tme,temp\n1,2\n", 'no column "time" for --time; did you mean "tme"?'),
-        ("Time [s], HR, temp\n1,2,3\n", 'did you mean "Time [s]"?'),
+        ("Time [s], HR, temp\n1,2,3\n", "choose from Time [s], HR, temp"),
         ("time,a,b\n1,2,3\n", 'no column is an attribute of stream "S"'),
         ("time,temp,temp\n1,2,3\n", "columns 2 and 3"),
         (CLEAN.replace("José", '"José'), "never closed"),
