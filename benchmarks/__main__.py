@@ -17,7 +17,6 @@ from cepaas.language import QueryError
 
 DEFAULT_WORKLOADS = ("filter", "fall", "fall-rare", "fall-fleet")
 BATCH_SIZE = 500  # the server feeds one commit of the queue at a time, and a busy one holds this many or more
-WARM_UP_ROUNDS = 5
 PAYLOAD_SIZES = (1, 100)
 
 
@@ -31,25 +30,27 @@ class Comparison(NamedTuple):
     siddhi_thread: list[float]
     siddhi_process: list[float]
 
+    @property
+    def ratio(self) -> str:
+        return f"{median(self.ours) / median(self.siddhi_thread):.2f}x"
+
 
 def compare(workload: Workload, rounds: int, batch_size: int) -> Comparison:
     engine = ours.Engine(workload, batch_size)
+    expected, _ = engine.run()
+    if expected.events != workload.siddhi_outputs:
+        raise BenchmarkError(f"cepaas gave {expected}, but the workload records {workload.siddhi_outputs:,}")
+
+    def rate(side: str, outputs: Outputs, seconds: float) -> float:
+        if outputs != expected:
+            raise BenchmarkError(f"{side} gave {outputs}, but the first round of cepaas gave {expected}")
+        return workload.events / seconds
+
     with tempfile.TemporaryDirectory(prefix="cepaas-bench-") as folder:
-        siddhi = peer.Peer(workload, batch_size, Path(folder))
-        mode, expected = siddhi.best_mode()
-        if expected.events != workload.siddhi_outputs:
-            raise BenchmarkError(f"Siddhi gave {expected}, but the workload records {workload.siddhi_outputs:,}")
-
-        def rate(side: str, outputs: Outputs, seconds: float) -> float:
-            if outputs != expected:
-                raise BenchmarkError(f"{side} gave {outputs}, but should give {expected}")
-            return workload.events / seconds
-
+        mode = peer.best_mode(workload, batch_size, Path(folder))
         result = Comparison(expected.events, mode, [], [], [], [])
-        with siddhi.started() as run_siddhi:
-            rate("cepaas", *engine.run())
-            for _ in range(WARM_UP_ROUNDS):
-                run_siddhi(mode)
+        with peer.Peer(workload, batch_size, Path(folder)).started() as run_siddhi:
+            peer.warm_up(run_siddhi, mode, peer.WARM_UP_SECONDS)
             # Alternating spreads the machine's slow spells over both sides.
             for _ in range(rounds):
                 theirs = run_siddhi(mode)
@@ -77,9 +78,8 @@ def print_comparisons(results: dict[str, Comparison]) -> None:
     headline = [["Workload", "cepaas", "Siddhi", "Ratio", "Outputs", "Siddhi's best mode"]]
     other = [["Workload", "cepaas, evidence read out", "Siddhi, whole JVM"]]
     for name, result in results.items():
-        ratio = f"{median(result.ours) / median(result.siddhi_thread):.2f}x"
         rates = millions(result.ours), millions(result.siddhi_thread)
-        headline.append([name, *rates, ratio, f"{result.outputs:,}", result.mode])
+        headline.append([name, *rates, result.ratio, f"{result.outputs:,}", result.mode])
         other.append([name, millions(result.ours_read_out), millions(result.siddhi_process)])
     print_table("Matching, from decoded events. Siddhi is not charged for its collector or its compiler:", headline)
     print_table("The same rounds, counting more on each side:", other)
@@ -96,7 +96,7 @@ def print_decoding(workload: Workload, rounds: int) -> None:
 def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("workloads", nargs="*", default=DEFAULT_WORKLOADS, help=f"any of: {', '.join(WORKLOADS)}")
-    parser.add_argument("--rounds", type=int, default=7, help="timed rounds on each side (default: %(default)s)")
+    parser.add_argument("--rounds", type=int, default=5, help="timed rounds on each side (default: %(default)s)")
     parser.add_argument("--batch-size", type=int, default=BATCH_SIZE, help="events in a call (default: %(default)s)")
     options = parser.parse_args()
     if unknown := [name for name in options.workloads if name not in WORKLOADS]:
@@ -114,8 +114,9 @@ def main() -> None:
     print(f"Millions of events per CPU-second: the median of {options.rounds} rounds (slowest-fastest).", flush=True)
     results = {}
     for name in options.workloads:
-        print(f"Running {name}...", file=sys.stderr)
+        print(f"Running {name}...", end=" ", file=sys.stderr, flush=True)
         results[name] = compare(WORKLOADS[name], options.rounds, options.batch_size)
+        print(results[name].ratio, file=sys.stderr)
     print_comparisons(results)
     print_decoding(WORKLOADS[options.workloads[0]], options.rounds)
 

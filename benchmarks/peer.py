@@ -15,7 +15,10 @@ JARS = HOME / "target" / "lib"
 JAVA_OPTIONS = ("-XX:+UseSerialGC", "-Xms2g", "-Xmx2g", "-Dlog4j2.level=OFF")
 # Playback takes time from the events. It costs a little, and some queries give the same outputs without it.
 MODES = ("single playback", "single wall-clock", "batches playback", "batches wall-clock")
-TRIALS = 3
+TRIAL_FRACTION = 5  # modes are tried on the first fifth of the events: the losers can be very slow
+TRIAL_SECONDS = 1
+WARM_UP_SECONDS = 3
+WARM_UP_ROUNDS_MAX = 20
 
 
 class Round(NamedTuple):
@@ -59,14 +62,22 @@ class Peer:
             finally:
                 jvm.kill()
 
-    def best_mode(self) -> tuple[str, Outputs]:
-        """The fastest way of feeding Siddhi that gives the same outputs as one event at a time in playback.
 
-        The trials get a JVM of their own, so that the modes that lose do not spoil the winner's JIT profile.
-        """
-        with self.started() as run:
-            outputs = {mode: run(mode).outputs for mode in MODES}
-            right = outputs[MODES[0]]
-            modes = [mode for mode in MODES if outputs[mode] == right]
-            trials = [(run(mode).thread_seconds, mode) for _ in range(TRIALS) for mode in modes]
-        return min(trials)[1], right
+def warm_up(run: Callable[[str], Round], mode: str, seconds: float) -> list[Round]:
+    """Run rounds until they have used this much CPU, so that a quick workload gets as long to compile as a slow one."""
+    rounds = [run(mode), run(mode)]
+    while sum(each.thread_seconds for each in rounds) < seconds and len(rounds) < WARM_UP_ROUNDS_MAX:
+        rounds.append(run(mode))
+    return rounds
+
+
+def best_mode(workload: Workload, batch_size: int, folder: Path) -> str:
+    """The fastest way of feeding Siddhi that gives the same outputs as one event at a time in playback.
+
+    The trials get a JVM of their own, so that the modes that lose do not spoil the winner's JIT profile.
+    """
+    sample = workload._replace(events=workload.events // TRIAL_FRACTION)
+    with Peer(sample, batch_size, folder).started() as run:
+        outputs = {mode: run(mode).outputs for mode in MODES}
+        modes = [mode for mode in MODES if outputs[mode] == outputs[MODES[0]]]
+        return min(modes, key=lambda mode: min(each.thread_seconds for each in warm_up(run, mode, TRIAL_SECONDS)))
