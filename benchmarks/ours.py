@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from itertools import islice
+from operator import itemgetter
 
 import msgspec
 
@@ -13,6 +14,7 @@ from benchmarks.workloads import Workload
 from cepaas.engine import Event, Runtime
 from cepaas.formats.payloads import PayloadReader
 from cepaas.language import parse
+from cepaas.worker.role import ALLOCATIONS_PER_COLLECTION
 
 DECODED_EVENTS_MAX = 200_000  # the cost of decoding does not depend on what came before
 
@@ -22,7 +24,11 @@ class Engine:
         self._app = parse(workload.source)
         origin = ("gateway", 0, 0)
         events = [(r["stream"], r["ts"], origin, *r["data"].values()) for r in workload.records()]
-        self._batches: list[list[Event]] = [events[n : n + batch_size] for n in range(0, len(events), batch_size)]
+        # As in the server, and in Siddhi's batches, the events of a stream that no query reads never reach the app.
+        self._batches: list[list[Event]] = [
+            [event for event in events[n : n + batch_size] if event[0] in self._app.inputs]
+            for n in range(0, len(events), batch_size)
+        ]
 
     def run(self, *, read_out: bool = False) -> tuple[Outputs, float]:
         """One round on a new runtime, and its CPU seconds.
@@ -38,8 +44,7 @@ class Engine:
             if runtime.due_ms <= (now_ms := batch[-1][1]):
                 outputs = outputs + runtime.advance(now_ms)
             count += len(outputs)
-            for output in outputs:
-                timestamp_sum += output[1]
+            timestamp_sum += sum(map(itemgetter(1), outputs))
             if read_out:
                 for output in outputs:
                     runtime.data(output)
@@ -53,7 +58,7 @@ def decoding(workload: Workload, readings_per_payload: int) -> Callable[[], floa
     readings = defaultdict(list)
     for record in islice(workload.records(), DECODED_EVENTS_MAX):
         readings[record["stream"]].append(record["data"])
-    schemas = parse(workload.source).inputs
+    schemas = parse(workload.source).streams
     payloads = []
     for stream, rows in readings.items():
         read = PayloadReader(schemas[stream]).read
@@ -73,6 +78,7 @@ def decoding(workload: Workload, readings_per_payload: int) -> Callable[[], floa
 
 def _start_timing() -> float:
     # The collector stays on, but does not walk the prepared input, which a server would not be holding.
+    gc.set_threshold(ALLOCATIONS_PER_COLLECTION)
     gc.unfreeze()
     gc.collect()
     gc.freeze()

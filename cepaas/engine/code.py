@@ -85,6 +85,13 @@ class Code:
         present = [condition for condition in conditions if condition]
         return self.block("if " + " and ".join(present)) if present else nullcontext()
 
+    def branches(self, conditions: list[str]) -> list[AbstractContextManager[None]]:
+        """A block for each condition, where exactly one of them holds: so the last is never tested."""
+        if len(conditions) < 2:
+            return [nullcontext() for _ in conditions]
+        headers = [f"if {conditions[0]}", *(f"elif {condition}" for condition in conditions[1:-1]), "else"]
+        return [self.block(header) for header in headers]
+
     @contextmanager
     def function(self, hint: str, *parameters: str, exactly: bool = False) -> Iterator[str]:
         """Write a top-level function, even in the middle of another. Yields its name: the hint, made unique."""

@@ -131,10 +131,10 @@ class Program:
                 with code.when(f"{now} >= timers[0][0]"):
                     code.line(f"fire({now})")
             if called:
-                with code.when(f"(deliver := raw_streams.get(e[{STREAM}]))"):
-                    code.line(f"deliver(e, {now})")
-            for number, stream in enumerate(inlined):
-                with code.block(f"{'elif' if number else 'if'} e[{STREAM}] == {code.constant(stream)}"):
+                code.line(f"raw_streams[e[{STREAM}]](e, {now})")
+            tests = [f"e[{STREAM}] == {code.constant(stream)}" for stream in inlined]
+            for stream, branch in zip(inlined, code.branches(tests), strict=True):
+                with branch:
                     self._deliver(Arrival(code, stream, now, chunked=False))
         if called:
             entries = ", ".join(f"{code.constant(stream)}: {name}" for stream, name in called.items())

@@ -62,7 +62,7 @@ class Runtime:
         return min(self._timers[0][0], self._sweeper.due_ms)
 
     def feed(self, events: Sequence[Event]) -> list[Event]:
-        """Process raw events whose times never go back, and return what the queries inserted."""
+        """Process events of the app's inputs, whose times never go back, and return what the queries inserted."""
         if events:
             self._feed(events)
             self.now_ms = events[-1][TS]

@@ -148,7 +148,7 @@ class Query:
 @dataclass(frozen=True, slots=True)
 class App:
     streams: dict[str, Schema]  # all of them
-    inputs: dict[str, Schema]  # the raw streams: declared, and inserted into by no query
+    inputs: dict[str, Schema]  # the raw streams: read by some query, and inserted into by none
     outputs: dict[str, Schema]  # what queries insert into, inner streams aside
     queries: tuple[Query, ...]
     warnings: tuple[Advice, ...] = ()

@@ -60,9 +60,10 @@ class _AppBuilder:
                 self._add_partition(statement)
 
         written = {query.output.name: query.output for query in self._queries}
+        read = {stream.name for query in self._queries for stream in query.source.streams} - set(written)
         return App(
             streams=self._streams,
-            inputs={name: stream for name, stream in self._streams.items() if name not in written},
+            inputs={name: stream for name, stream in self._streams.items() if name in read},
             outputs={name: stream for name, stream in written.items() if not is_inner(name)},
             queries=tuple(self._queries),
             warnings=tuple(self._warnings),

@@ -1,0 +1,142 @@
+import random
+import re
+
+import pytest
+
+from cepaas.engine import Runtime
+from cepaas.language import QueryError, limits, parse
+from tests.conformance import CASES
+
+HR = "define stream HR (patient string, value int);\n"
+
+
+def refusal(source):
+    with pytest.raises(QueryError) as caught:
+        parse(source)
+    return caught.value
+
+
+# The ^ marks where the error must point.
+MISTAKES = [
+    ("from ^Hr select value insert into Out;", 'did you mean "HR"?'),
+    ("from HR[^valeu > 1] insert into Out;", 'has no attribute "valeu"; did you mean "value"?'),
+    ("from HR ^selcet value insert into Out;", 'did you mean "select"?'),
+    ("from HR ^where value > 1 insert into Out;", "filter in square brackets"),
+    ("from HR[value ^= 1] insert into Out;", 'compare with "=="'),
+    ("from HR[value ^<> 1] insert into Out;", 'write "!="'),
+    ("from HR[value > 1 ^&& value < 5] insert into Out;", 'write "and"'),
+    ("from HR[value is ^not null] insert into Out;", "not (value is null)"),
+    ("from HR[value == ^null] insert into Out;", '"is null"'),
+    ("from HR[^not value > 1] insert into Out;", "in brackets"),
+    ("from HR[patient ^> 'a'] insert into Out;", "needs numbers"),
+    ("from HR[patient ^== 1] insert into Out;", "cannot compare string with int"),
+    ("from HR[patient == ^\u2018p\u2019] insert into Out;", "straight quotes"),
+    ("from HR[^avg(value) > 1] insert into Out;", '"having"'),
+    ("from HR select ^value + 1 insert into Out;", "needs a name"),
+    ("from HR select ^Avg(value) as mean insert into Out;", 'did you mean "avg"?'),
+    ("from HR select value^; ", "insert into"),
+    ("from HR select value^", "the app ends too early"),
+    ("from HR#window.^lenght(3) insert into Out;", 'did you mean "length"?'),
+    ("from HR#window.^length(0) insert into Out;", "above zero"),
+    ("from HR#window.time(10 ^secs) insert into Out;", 'did you mean "sec"?'),
+    ("from every a=HR<2:> -> b=HR select ^a.value insert into Out;", '"a[0].value" or "a[last].value"'),
+    ("from every a=HR -> b=HR select ^value insert into Out;", '"a.value" or "b.value"'),
+    ("from every a=HR -> ^a=HR select a.value insert into Out;", "choose another name"),
+    ("from every a=HR^<5:2> select a[0].value insert into Out;", "maximum must be at least 5"),
+    ("from ^every a=HR<0:2> -> b=HR select b.value insert into Out;", "without any event"),
+    ("^from HR insert into HR;", "circle"),
+    ("^// note", '"--"'),
+]
+
+
+@pytest.mark.parametrize(("marked", "advice"), MISTAKES)
+def test_a_mistake_is_pointed_at_and_a_remedy_offered(marked, advice):
+    error = refusal(HR + marked.replace("^", ""))
+    assert advice in error.message
+    assert (error.line, error.column) == (2, marked.index("^") + 1)
+    assert str(error).startswith(f"line 2, column {error.column}: ")
+
+
+@pytest.mark.parametrize(
+    ("source", "name"),
+    [
+        ("define table T (a int);", "define table"),
+        ("define function f[JavaScript] return int { return 1; };", "define function"),
+        ("define aggregation X from HR select sum(value) as s aggregate every sec ... year;", "define aggregation"),
+        ("from HR as a join HR as b select a.value insert into Out;", "join"),
+        ("from every a=HR, b=HR select a.value insert into Out;", "sequence"),
+        ("from a=HR -> not HR for 1 sec select a.value insert into Out;", "absence"),
+        ("from HR#window.sort(2, value) insert into Out;", "sort"),
+        ("from HR#log() insert into Out;", "#log"),
+        ("from HR select str:upper(patient) as p insert into Out;", "str:upper"),
+        ("from HR output every 3 events insert into Out;", "output rate"),
+        ("@sink(type='log') define stream Out (a int);", "@sink"),
+        ("@app:eventTime(lateness='5 sec') define stream Out (a int);", "@app:eventTime"),
+    ],
+)
+def test_what_is_unsupported_is_refused_by_name(source, name):
+    error = refusal(HR + source)
+    assert error.code == "unsupported"
+    assert name in error.message
+
+
+@pytest.mark.parametrize(
+    ("query", "code"),
+    [
+        ("from a=HR -> b=HR within 1 sec select a.value insert into Out;", "no-every"),
+        ("from every a=HR -> b=HR select a.value insert into Out;", "no-within"),
+        ("from HR insert expired events into Out;", "never-expires"),
+        ("@inof(name='x') from HR insert into Out;", "unknown-annotation"),
+        ("", "no-query"),
+    ],
+)
+def test_a_likely_slip_is_a_warning(query, code):
+    assert [warning.code for warning in parse(HR + query).warnings] == [code]
+
+
+def chain(length, copies=1):
+    links = (f"from S{n} insert into S{n + 1};" * copies for n in range(length))
+    return "from HR insert into S0;" + "".join(links)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        " " * limits.SOURCE_CHARACTERS_MAX,
+        f"from HR select value as {'v' * (limits.NAME_CHARACTERS_MAX + 1)} insert into Out;",
+        f"from HR[{'not ' * 5_000}true] insert into Out;",
+        f"from HR select {' + '.join(['value'] * 5_000)} as total insert into Out;",
+        f"from HR select {', '.join(f'1 as a{n}' for n in range(limits.ATTRIBUTES_MAX + 1))} insert into Out;",
+        f"from {' -> '.join(['HR'] * (limits.PATTERN_STEPS_MAX + 1))} select 1 as one insert into Out;",
+        f"from a=HR<2:> select a[{limits.PATTERN_INDEX_MAX + 1}].value insert into Out;",
+        f"from HR#window.length({limits.COUNT_MAX + 1}) insert into Out;",
+        "from HR insert into O;" * (limits.QUERIES_MAX + 1),
+        chain(limits.CHAIN_LENGTH_MAX),
+        chain(20, copies=2),
+    ],
+    ids=lambda source: source[:30],
+)
+def test_each_limit_is_a_refusal(source):
+    assert refusal(HR + source).code == "limit"
+
+
+def test_an_unknown_language_names_the_known_ones():
+    with pytest.raises(QueryError, match="siddhi"):
+        parse(HR, language="sql")
+
+
+def test_damaged_apps_raise_nothing_but_query_errors():
+    chance = random.Random(1)
+    apps = [re.findall(r"\w+|->|[=!<>]=|'[^']*'|\S", case["app"]) for case in CASES]
+    words = [word for app in apps for word in app] + ["\0", "\ud800", "1e999", "9" * 30, "`", "{}", "-"]
+    accepted = 0
+    for _ in range(1_500):
+        tokens = list(chance.choice(apps))
+        at = chance.randrange(len(tokens))
+        tokens[at : at + chance.choice((0, 1, 1, 2))] = chance.choices(words, k=chance.choice((0, 1, 1, 2)))
+        try:
+            Runtime(parse(" ".join(tokens)), 0)
+            accepted += 1
+        except QueryError as error:
+            assert error.line == 1 and error.column >= 1 and error.message
+    assert accepted > 20, "some damage must leave a valid app, or the compiler is never reached"
