@@ -35,7 +35,7 @@ class Comparison(NamedTuple):
         return f"{median(self.ours) / median(self.siddhi_thread):.2f}x"
 
 
-def compare(workload: Workload, rounds: int, batch_size: int) -> Comparison:
+def compare(workload: Workload, rounds: int, batch_size: int, modes: Sequence[str]) -> Comparison:
     engine = ours.Engine(workload, batch_size)
     expected, _ = engine.run()
     if expected.events != workload.siddhi_outputs:
@@ -47,7 +47,7 @@ def compare(workload: Workload, rounds: int, batch_size: int) -> Comparison:
         return workload.events / seconds
 
     with tempfile.TemporaryDirectory(prefix="cepaas-bench-") as folder:
-        mode = peer.best_mode(workload, batch_size, Path(folder))
+        mode = peer.best_mode(workload, batch_size, Path(folder), modes)
         result = Comparison(expected.events, mode, [], [], [], [])
         with peer.Peer(workload, batch_size, Path(folder)).started() as run_siddhi:
             peer.warm_up(run_siddhi, mode, peer.WARM_UP_SECONDS)
@@ -75,7 +75,7 @@ def print_table(heading: str, rows: Sequence[Sequence[str]]) -> None:
 
 
 def print_comparisons(results: dict[str, Comparison]) -> None:
-    headline = [["Workload", "cepaas", "Siddhi", "Ratio", "Outputs", "Siddhi's best mode"]]
+    headline = [["Workload", "cepaas", "Siddhi", "Ratio", "Outputs", "Siddhi's mode"]]
     other = [["Workload", "cepaas, evidence read out", "Siddhi, whole JVM"]]
     for name, result in results.items():
         rates = millions(result.ours), millions(result.siddhi_thread)
@@ -115,8 +115,13 @@ def main() -> None:
     results = {}
     for name in options.workloads:
         print(f"Running {name}...", end=" ", file=sys.stderr, flush=True)
-        results[name] = compare(WORKLOADS[name], options.rounds, options.batch_size)
+        results[name] = compare(WORKLOADS[name], options.rounds, options.batch_size, peer.MODES)
         print(results[name].ratio, file=sys.stderr)
+        if results[name].mode.startswith("batches"):
+            singly = [mode for mode in peer.MODES if mode.startswith("single")]
+            results[f"{name}, Siddhi event by event"] = compare(
+                WORKLOADS[name], options.rounds, options.batch_size, singly
+            )
     print_comparisons(results)
     print_decoding(WORKLOADS[options.workloads[0]], options.rounds)
 

@@ -1,7 +1,7 @@
 """Siddhi's side: a JVM that holds one workload's events and runs a round whenever it is asked."""
 
 import subprocess
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -71,7 +71,7 @@ def warm_up(run: Callable[[str], Round], mode: str, seconds: float) -> list[Roun
     return rounds
 
 
-def best_mode(workload: Workload, batch_size: int, folder: Path) -> str:
+def best_mode(workload: Workload, batch_size: int, folder: Path, among: Sequence[str]) -> str:
     """The fastest way of feeding Siddhi that gives the same outputs as one event at a time in playback.
 
     The trials get a JVM of their own, so that the modes that lose do not spoil the winner's JIT profile.
@@ -79,5 +79,5 @@ def best_mode(workload: Workload, batch_size: int, folder: Path) -> str:
     sample = workload._replace(events=workload.events // TRIAL_FRACTION)
     with Peer(sample, batch_size, folder).started() as run:
         outputs = {mode: run(mode).outputs for mode in MODES}
-        modes = [mode for mode in MODES if outputs[mode] == outputs[MODES[0]]]
+        modes = [mode for mode in among if outputs[mode] == outputs[MODES[0]]]
         return min(modes, key=lambda mode: min(each.thread_seconds for each in warm_up(run, mode, TRIAL_SECONDS)))

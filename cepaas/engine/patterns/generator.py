@@ -14,6 +14,8 @@ from cepaas.engine.state import Arrival, Instances
 from cepaas.engine.values import Values
 from cepaas.language.plan import Pattern, Selection
 
+_UNREACHED = 2**30 - 1  # longer than any run, and the largest integer that Python compares by its fast path
+
 
 class PatternGenerator:
     def __init__(
@@ -42,6 +44,7 @@ class PatternGenerator:
 
         timed = pattern.within_ms is not None
         self._clock = instances.cell(str(-NEVER_MS)) if timed and not punctual else None
+        self._ts = f"e[{TS}]" if self._clock is None else f"s[{self._clock}]"
         # Attempts inside a leading `every` never overlap. The one there now is replaced if it runs out of time.
         leads = timed and any(step.repeats_from == 0 for step in pattern.steps)
         self._lead = instances.cell("None") if leads else None
@@ -99,10 +102,8 @@ class PatternGenerator:
 
     def _visit(self, pool: Pool) -> None:
         code = self._code
-        if self._within_ms is not None:
-            code.line(f"ts = e[{TS}]" if self._clock is None else f"ts = s[{self._clock}]")
         if self._lead is not None and pool.step in self._entry(0):
-            with code.when(f"ts > s[{self._lead}][{DEADLINE}]"):
+            with code.when(f"{self._ts} > s[{self._lead}][{DEADLINE}]"):
                 code.line(f"{self._instances.on_create}(s)")
         if pool.run:
             self._extend_run(pool)
@@ -145,22 +146,27 @@ class PatternGenerator:
 
     def _extend_run(self, pool: Pool) -> None:
         assert pool.run is not None
-        code, minimum = self._code, pool.capture.minimum
-        code.line(f"run = s[{pool.run.events}]", f"counting = s[{pool.run.counting}]")
-        with code.when(f"(waiting := s[{pool.waiting}])"):
-            with code.block("for m in waiting"), code.when(*self._live(pool)):
-                self._enter(pool)
-                code.line(f"m[{pool.slot}] = len(run)", *(["counting.append(m)"] if minimum else []))
-            code.line("waiting.clear()")
-        code.line("run.append(e)")
-        if minimum:
-            with code.block(f"while counting and counting[0][{pool.slot}] + {minimum} == len(run)"):
+        code, minimum, busy_at = self._code, pool.capture.minimum, f"s[{pool.run.busy_at}]"
+        code.line(f"run = s[{pool.run.events}]", "run.append(e)")
+        with code.when(f"len(run) >= {busy_at}"):
+            code.line(f"counting = s[{pool.run.counting}]")
+            with code.when(f"(waiting := s[{pool.waiting}])"):
+                with code.block("for m in waiting"), code.when(*self._live(pool)):
+                    self._enter(pool)
+                    code.line(f"m[{pool.slot}] = len(run) - 1", *(["counting.append(m)"] if minimum else []))
+                code.line("waiting.clear()")
+            if not minimum:
+                code.line(f"{busy_at} = {_UNREACHED}")
+                return
+            next_complete = f"counting[0][{pool.slot}] + {minimum}"
+            with code.block(f"while counting and {next_complete} == len(run)"):
                 code.line("m = counting.popleft()")
                 with code.when(*self._live(pool)):
                     self._complete(pool)
+            code.line(f"{busy_at} = 0 if waiting else {next_complete} if counting else {_UNREACHED}")
 
     def _live(self, pool: Pool) -> list[str]:
-        conditions = [f"ts <= m[{DEADLINE}]"] if self._within_ms is not None else []
+        conditions = [f"{self._ts} <= m[{DEADLINE}]"] if self._within_ms is not None else []
         if pool.capture.count or self._steps[pool.step].operator == "or":  # others leave only through this pool
             conditions.append(f"m[{STEP}] <= {pool.step}")
         return conditions
@@ -218,7 +224,7 @@ class PatternGenerator:
 
     def _enlist(self, match: str, pool: Pool) -> None:
         if not pool.match_key:
-            self._code.line(f"s[{pool.waiting}].append({match})")
+            self._code.line(f"s[{pool.waiting}].append({match})", *([f"s[{pool.run.busy_at}] = 0"] if pool.run else []))
             return
         guards: list[str] = []  # a null equals nothing, so such a match need not wait
         key = self._values(pool, match).key(pool.match_key, guards)

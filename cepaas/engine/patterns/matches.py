@@ -121,6 +121,7 @@ def _trim_run(state: State, pool: Pool, matches: list[Match]) -> int:
                 collecting.append(match)
     unused = min((match[slot] for match in collecting), default=len(run))
     del run[:unused]
+    state[pool.run.busy_at] = 0
     for match in collecting:
         match[slot] -= unused
     return len(run)

@@ -25,6 +25,7 @@ class Run:
 
     events: int  # cell
     counting: int  # cell: the matches below the minimum, in the order that they will reach it
+    busy_at: int  # cell: until the run is this long, an event need only be appended
     kept: int
 
 
@@ -82,7 +83,7 @@ def plan_pools(code: Code, pattern: Pattern, selection: Selection, instances: In
                 pair.append(part)
         run = None
         if capture.count and not event_key and not pair:
-            run = Run(instances.cell("[]"), instances.cell(f"{code.helper(deque)}()"), kept)
+            run = Run(instances.cell("[]"), instances.cell(f"{code.helper(deque)}()"), instances.cell("0"), kept)
         waiting = instances.cell("{}" if event_key else "[]")
         pools.append(
             Pool(capture, step, waiting, conjunction(own), tuple(event_key), tuple(match_key), conjunction(pair), run)
