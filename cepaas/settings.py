@@ -1,10 +1,12 @@
 """The server's settings. Each is also a `CEPAAS_*` variable, which a command-line flag overrides."""
 
+from ipaddress import IPv4Network, IPv6Network, ip_network
 from pathlib import Path
 from typing import Annotated, Literal
+from urllib.parse import urlsplit
 
 from pydantic import Field, SecretStr, ValidationError, field_validator
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 RoleName = Literal["core", "engine", "broker"]
 ROLES: tuple[RoleName, ...] = ("core", "engine", "broker")
@@ -23,26 +25,60 @@ class Settings(BaseSettings):
     host: str = Field("127.0.0.1", min_length=1)
     http_port: Port = 8080
     mqtt_port: Port = 1883
+    websocket_port: Port | None = None  # None serves no MQTT over WebSocket
+    tls: Path | None = None  # PEM: the certificate, its chain and, without `tls_key`, its key
+    tls_key: Path | None = None
+    mutual_tls: Literal["off", "optional", "required"] = "optional"  # clients' certificates on the MQTT port
+    allow_plain_text: bool = False
+    public_url: str | None = None
+    trusted_proxies: Annotated[tuple[IPv4Network | IPv6Network, ...], NoDecode] = ()
     # URLs may hold passwords, so they stay out of the repr.
     queue: str = Field("embedded", repr=False)
     database: str | None = Field(None, repr=False)
     admin_token: SecretStr | None = None
     metrics_token: SecretStr | None = None
+    sealing_key: Annotated[SecretStr, Field(min_length=32)] | None = None  # None keeps one in the data directory
     role: RoleName | None = None  # None runs all three
     payload_bytes_max: int = Field(1024 * 1024, ge=1024, le=1024 * 1024)
     tick_ms: int = Field(100, ge=1, le=60_000)
     checkpoint_seconds: float = Field(10, gt=0, le=3600)
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
-    @field_validator("data")
+    @field_validator("data", "tls", "tls_key")
     @classmethod
-    def _absolute(cls, data: Path) -> Path:
-        return data.expanduser().absolute()
+    def _absolute(cls, path: Path | None) -> Path | None:
+        return path and path.expanduser().absolute()
 
-    @field_validator("log_level", mode="before")
+    @field_validator("log_level", "mutual_tls", mode="before")
     @classmethod
-    def _any_case(cls, level: object) -> object:
-        return level.lower() if isinstance(level, str) else level
+    def _any_case(cls, word: object) -> object:
+        return word.lower() if isinstance(word, str) else word
+
+    @field_validator("public_url")
+    @classmethod
+    def _origin(cls, url: str | None) -> str | None:
+        if url is None:
+            return None
+        parts = urlsplit(url.strip())
+        extras = parts.path.strip("/") or parts.query or parts.fragment or "@" in parts.netloc or " " in parts.netloc
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or extras:
+            raise ValueError("it should be a scheme and a host with no path, such as https://cep.example.org")
+        return f"{parts.scheme}://{parts.netloc.lower()}"
+
+    @field_validator("trusted_proxies", mode="before")
+    @classmethod
+    def _networks(cls, listed: object) -> object:
+        if not isinstance(listed, str):
+            return listed
+        try:
+            return tuple(ip_network(each, strict=False) for each in listed.replace(",", " ").split())
+        except ValueError:
+            raise ValueError("it should list addresses or networks, such as 127.0.0.1,10.0.0.0/8") from None
+
+    @property
+    def base_url(self) -> str:
+        """Where clients reach the API. Addresses that we hand out start with this, never with a request's Host."""
+        return self.public_url or origin("https" if self.tls else "http", self.host, self.http_port)
 
     @property
     def database_url(self) -> str:
@@ -55,6 +91,10 @@ class Settings(BaseSettings):
         return self.data / name
 
 
+def origin(scheme: str, host: str, port: int) -> str:
+    return f"{scheme}://[{host}]:{port}" if ":" in host else f"{scheme}://{host}:{port}"
+
+
 def load(**flags: object) -> Settings:
     """The settings from these flags and, where a flag is None, from the environment."""
     try:
@@ -63,4 +103,7 @@ def load(**flags: object) -> Settings:
         fault = error.errors()[0]
         name = str(fault["loc"][0])
         given_as = f"CEPAAS_{name.upper()}" if flags.get(name) is None else f"--{name.replace('_', '-')}"
-        raise SetupError(f'{given_as} is "{fault["input"]}": {fault["msg"].replace("Input", "it", 1)}') from None
+        if name == "sealing_key":  # its value must not reach a log
+            raise SetupError(f"{given_as} needs 32 characters or more: try `openssl rand -base64 32`") from None
+        reason = fault["msg"].removeprefix("Value error, ").replace("Input", "it", 1).replace("String", "it", 1)
+        raise SetupError(f'{given_as} is "{fault["input"]}": {reason}') from None

@@ -9,11 +9,13 @@ from tests.support import PATIENCE_SECONDS
 
 
 class Client:
-    def __init__(self, port, user, password, client_id="", clean_session=True):
+    def __init__(self, port, user, password, client_id="", clean_session=True, tls=None):
         self._answers = queue.Queue()
         self._messages = queue.Queue()
         self.paho = paho.Client(paho.CallbackAPIVersion.VERSION2, client_id, clean_session, reconnect_on_failure=False)
         self.paho.username_pw_set(user, password)
+        if tls:
+            self.paho.tls_set_context(tls)
         self.paho.on_connect = lambda client, data, flags, reason, properties: self._answers.put(reason)
         self.paho.on_subscribe = lambda client, data, packet_id, reasons, properties: self._answers.put(reasons[0])
         self.paho.on_message = lambda client, data, message: self._messages.put(message)

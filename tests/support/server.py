@@ -3,6 +3,7 @@
 import os
 import secrets
 import signal
+import ssl
 import subprocess
 import sys
 from pathlib import Path
@@ -13,15 +14,22 @@ from tests.support import PATIENCE_SECONDS, free_port, wait_until
 from tests.support.mqtt import Client
 
 CEPAAS = str(Path(sys.executable).with_name("cepaas"))
+_NO_TRUST = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # spares each plain client loading every public authority
 
 
 class Server:
-    """Keyword arguments are settings. It may be stopped and started again, on the same data and ports."""
+    """Keyword arguments are settings. It may be stopped and started again, on the same data and ports.
 
-    def __init__(self, folder, **settings):
+    Given an `authority`, it serves TLS with a certificate from it, which its clients trust.
+    """
+
+    def __init__(self, folder, authority=None, **settings):
+        self.trust = authority and authority.client_context()
+        if authority:
+            settings.setdefault("tls", authority.issue().both)
         self.data = folder / "data"
         self.http_port, self.mqtt_port = free_port(), free_port()
-        self.url = f"http://127.0.0.1:{self.http_port}"
+        self.url = f"{'https' if authority else 'http'}://127.0.0.1:{self.http_port}"
         self.admin_token = secrets.token_urlsafe(32)
         self.command = [CEPAAS, "serve", "--data", str(self.data)]
         self.command += ["--http-port", str(self.http_port), "--mqtt-port", str(self.mqtt_port)]
@@ -38,7 +46,13 @@ class Server:
 
     def client(self, token):
         headers = {"Authorization": f"Bearer {token}"}
-        return httpx.Client(base_url=self.url, headers=headers, timeout=PATIENCE_SECONDS, trust_env=False)
+        return httpx.Client(
+            base_url=self.url,
+            headers=headers,
+            timeout=PATIENCE_SECONDS,
+            trust_env=False,
+            verify=self.trust or _NO_TRUST,
+        )
 
     def launch(self, *flags):
         with self._output.open("ab") as output:
@@ -110,6 +124,7 @@ class Tenant:
         self.http.post(f"{self.path}/streams/{stream}", **body).raise_for_status()
 
     def connect(self, user, password, **options):
+        options.setdefault("tls", self.server.trust)
         self._clients.append(Client(self.server.mqtt_port, user, password, **options))
         return self._clients[-1]
 
