@@ -1,0 +1,58 @@
+"""The rules that the server enforces. MQTT and HTTP ask the same questions here."""
+
+from enum import StrEnum
+
+from cepaas.policy.rules import CredentialKind, Rules
+
+_NAMES_QUOTED_MAX = 10
+
+
+class Rule(StrEnum):
+    """Those that refuse. Each value is the rule's name in a policy."""
+
+    STREAMS = "streams"
+    PAYLOAD = "payload_bytes_max"
+    QOS = "qos"
+    TLS = "require_tls"
+    CREDENTIALS = "credentials"
+    CONNECTIONS = "connections_max"
+
+
+class Violation(Exception):
+    """The message says what the policy would allow."""
+
+    def __init__(self, rule: Rule, reason: str) -> None:
+        super().__init__(reason)
+        self.rule = rule
+
+
+def judge_access(rules: Rules, secure: bool, credential: CredentialKind | None) -> Violation | None:
+    """`credential` is None for a user or an API key, which has no choice of kind."""
+    if rules.require_tls and not secure:
+        return Violation(Rule.TLS, "the policy requires TLS")
+    if credential and rules.credentials and credential not in rules.credentials:
+        return Violation(Rule.CREDENTIALS, f"the policy allows {listed(rules.credentials)}, not {credential}")
+    return None
+
+
+def judge_connections(rules: Rules, others: int) -> Violation | None:
+    if rules.connections_max is not None and others >= rules.connections_max:
+        return Violation(Rule.CONNECTIONS, f"the policy limits one credential's connections to {rules.connections_max}")
+    return None
+
+
+def judge_message(rules: Rules, stream: str | None, qos: int, size_bytes: int) -> Violation | None:
+    """A payload that names its own stream is stored unread, so it cannot be shown to be on an allowed one."""
+    if rules.streams is not None and stream not in rules.streams:
+        asked = "a topic without a stream" if stream is None else f'"{stream}"'
+        return Violation(Rule.STREAMS, f"the policy does not allow {asked}; its streams are: {listed(rules.streams)}")
+    if rules.payload_bytes_max is not None and size_bytes > rules.payload_bytes_max:
+        return Violation(Rule.PAYLOAD, f"the policy allows {rules.payload_bytes_max} bytes, not {size_bytes}")
+    if rules.qos is not None and qos not in rules.qos:
+        return Violation(Rule.QOS, f"the policy allows QoS {listed(rules.qos)}, not {qos}")
+    return None
+
+
+def listed(values: tuple[object, ...]) -> str:
+    more = f" and {len(values) - _NAMES_QUOTED_MAX} more" if len(values) > _NAMES_QUOTED_MAX else ""
+    return (", ".join(map(str, values[:_NAMES_QUOTED_MAX])) or "none") + more
