@@ -12,6 +12,7 @@ class Kind(StrEnum):
     """What sort of party a credential speaks for."""
 
     SERVICE = "service"  # the operator or a metrics collector: no tenant
+    USER = "user"
     API_KEY = "api_key"
     DEVICE = "device"
 
@@ -31,20 +32,31 @@ class Right(StrEnum):
 
     OPERATE = "operate the server"
     READ_METRICS = "read the metrics"
-    MANAGE = "manage API keys, devices or apps"
+    MANAGE = "manage users, API keys, devices, policies or apps"
+    READ_AUDIT = "read the audit log"
     READ = "read the tenant's devices, apps or history"
     SUBSCRIBE = "subscribe to complex events"
+    HANDLE_ALARMS = "act on alarms"
+    COMMAND = "send operations to devices"
+    ENROLL = "enroll a device of their own"
     PUBLISH = "send readings"
+    CHECK_IN = "check in as a device"
+    OWN_ACCOUNT = "use an account of their own"
 
 
+_VIEWER = frozenset({Right.OWN_ACCOUNT, Right.READ})
+_ASSISTANT = _VIEWER | {Right.HANDLE_ALARMS, Right.COMMAND, Right.ENROLL}
+_CLINICIAN = _ASSISTANT | {Right.SUBSCRIBE}
+
+# docs/security.md has the same table, and a test compares the two.
 RIGHTS: Mapping[Role, frozenset[Right]] = {
-    Role.OPERATOR: frozenset(Right) - {Right.SUBSCRIBE},
+    Role.OPERATOR: frozenset(Right) - {Right.SUBSCRIBE, Right.ENROLL, Right.CHECK_IN},
     Role.METRICS: frozenset({Right.READ_METRICS}),
-    Role.ADMIN: frozenset({Right.MANAGE, Right.READ, Right.SUBSCRIBE, Right.PUBLISH}),
-    Role.CLINICIAN: frozenset({Right.READ, Right.SUBSCRIBE}),
-    Role.ASSISTANT: frozenset({Right.READ}),
-    Role.VIEWER: frozenset({Right.READ}),
-    Role.DEVICE: frozenset({Right.PUBLISH}),
+    Role.ADMIN: _CLINICIAN | {Right.MANAGE, Right.READ_AUDIT, Right.PUBLISH},
+    Role.CLINICIAN: _CLINICIAN,
+    Role.ASSISTANT: _ASSISTANT,
+    Role.VIEWER: _VIEWER,
+    Role.DEVICE: frozenset({Right.PUBLISH, Right.CHECK_IN}),
 }
 
 
@@ -54,7 +66,7 @@ class Principal:
 
     tenant: str | None  # None for Kind.SERVICE only
     kind: Kind
-    id: str  # the device's or the API key's id, unique within the tenant
+    id: str  # the device's or the API key's id or the user's name, unique within the tenant
     role: Role
     # Unique on the server and never reused. All of a device's tokens share it, and a new device with an old one's id
     # does not, so whatever outlives a connection belongs under this name.

@@ -4,32 +4,56 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 
-from fastapi import FastAPI
+from fastapi import APIRouter, FastAPI
 
+from cepaas.core.agreements import routes as agreements
 from cepaas.core.api_keys import routes as api_keys
 from cepaas.core.apps import routes as apps
+from cepaas.core.audit import routes as audit
+from cepaas.core.certificates import routes as certificates
+from cepaas.core.check_ins import routes as check_ins
+from cepaas.core.commands import routes as commands
 from cepaas.core.context import open_context
+from cepaas.core.device_credentials import routes as device_credentials
 from cepaas.core.devices import routes as devices
+from cepaas.core.enrollment import routes as enrollment
 from cepaas.core.history import routes as history
 from cepaas.core.oauth import routes as oauth
 from cepaas.core.operations import routes as operations
+from cepaas.core.places import routes as places
+from cepaas.core.policies import routes as policies
+from cepaas.core.quotas import routes as quotas
+from cepaas.core.sign_in import routes as sign_in
 from cepaas.core.streams import routes as streams
 from cepaas.core.tenants import routes as tenants
+from cepaas.core.users import routes as users
 from cepaas.core.web import openapi, problems
 from cepaas.queue import Producer
 from cepaas.settings import Settings
 from cepaas.store import Database
 
-_ROUTERS = (
-    streams.router,  # paths are tried in order, and this one gets the most requests
-    oauth.router,
-    tenants.router,
-    api_keys.router,
-    devices.router,
-    apps.router,
-    history.router,
-    operations.router,
-    operations.public_router,
+# Every router in these modules is served. Paths are tried in order, and the first gets the most requests.
+_RESOURCES = (
+    streams,
+    oauth,
+    sign_in,
+    tenants,
+    users,
+    api_keys,
+    audit,
+    agreements,
+    enrollment,
+    certificates,
+    device_credentials,
+    places,
+    commands,
+    check_ins,
+    devices,
+    policies,
+    quotas,
+    apps,
+    history,
+    operations,
 )
 
 
@@ -52,7 +76,9 @@ def create_application(settings: Settings, database: Database, producer: Produce
         generate_unique_id_function=lambda route: route.name,
     )
     problems.install(application)
-    for router in _ROUTERS:
-        application.include_router(router)
+    for module in _RESOURCES:
+        for router in vars(module).values():
+            if isinstance(router, APIRouter):
+                application.include_router(router)
     openapi.complete(application.openapi())  # FastAPI keeps the document, and serves that same one
     return application

@@ -10,7 +10,7 @@ from cepaas.core.outbox import Relay
 from cepaas.doorbell import Doorbell
 from cepaas.queue import Appender, Producer
 from cepaas.settings import Settings
-from cepaas.store import Database
+from cepaas.store import Database, audit
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,7 @@ class Context:
     appender: Appender
     relay: Relay
     access_bell: Doorbell  # ring it after a revocation has committed, and the broker drops the connections at once
+    refusals: audit.Refusals
     # Compiling is all CPU. One at a time leaves threads, and most of the interpreter, to everybody's other requests.
     compiling: asyncio.Lock = field(default_factory=asyncio.Lock)
 
@@ -32,6 +33,7 @@ async def open_context(settings: Settings, database: Database, producer: Produce
         await appender.start()
         stack.push_async_callback(appender.close)
         access_bell = stack.enter_context(Doorbell(settings, "access"))
-        relay = Relay(database, appender)
-        await stack.enter_async_context(housekeeping.running(database, relay))
-        yield Context(settings, database, appender, relay, access_bell)
+        refusals = stack.enter_context(audit.Refusals(database))
+        context = Context(settings, database, appender, Relay(database, appender), access_bell, refusals)
+        await stack.enter_async_context(housekeeping.running(context))
+        yield context

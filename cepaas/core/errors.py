@@ -1,18 +1,19 @@
 """The ways in which the core refuses a request. The message tells the caller what to do about it."""
 
 from collections.abc import Mapping
+from types import MappingProxyType
 from typing import ClassVar
 
 
 class Refusal(Exception):
     status: ClassVar[int]
     code: ClassVar[str]  # stable, for programs
-    headers: ClassVar[Mapping[str, str]] = {}
+    headers: Mapping[str, str] = {}
 
 
 class Unauthenticated(Refusal):
     status, code = 401, "unauthenticated"
-    headers: ClassVar = {"WWW-Authenticate": 'Bearer realm="cepaas"'}
+    headers = MappingProxyType({"WWW-Authenticate": 'Bearer realm="cepaas"'})
 
 
 class Forbidden(Refusal):
@@ -50,6 +51,20 @@ class UnsupportedEncoding(Refusal):
     status, code = 415, "unsupported-encoding"
 
 
+class Invalid(Refusal):
+    """Well formed, but against a rule that the request's shape cannot express."""
+
+    status, code = 422, "invalid-request"
+
+
+class Throttled(Refusal):
+    status, code = 429, "throttled"
+
+    def __init__(self, message: str, wait_seconds: int) -> None:
+        super().__init__(message)
+        self.headers = {"Retry-After": str(wait_seconds)}
+
+
 class Unavailable(Refusal):
     status, code = 503, "unavailable"
-    headers: ClassVar = {"Retry-After": "1"}
+    headers = MappingProxyType({"Retry-After": "1"})

@@ -4,13 +4,17 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from functools import partial
+from typing import TYPE_CHECKING
 
 from sqlalchemy import ColumnElement, delete, select
 
 from cepaas.core import limits
-from cepaas.core.outbox import Relay
 from cepaas.store import Database
 from cepaas.store.models import Credential, Listed, StoredDeadLetter, StoredEvent, Tenant, now_ms
+
+if TYPE_CHECKING:
+    from cepaas.core.context import Context
 
 RELAY_SECONDS = 1.0
 PRUNE_SECONDS = 60.0
@@ -20,11 +24,32 @@ _PAUSE_SECONDS = 0.05  # between deletes, so that the engine gets its turn to wr
 log = logging.getLogger(__name__)
 
 
+Job = Callable[["Context"], Awaitable[None]]
+_jobs: list[tuple[str, Job, float]] = []
+_expiring: list[tuple[type[Listed], Callable[[], ColumnElement[bool]]]] = []
+
+
+def job(what: str, every_seconds: float) -> Callable[[Job], Job]:
+    """Have every core repeat the decorated coroutine. `what` completes "Cannot …" in the log."""
+
+    def register(work: Job) -> Job:
+        _jobs.append((what, work, every_seconds))
+        return work
+
+    return register
+
+
+def expire(model: type[Listed], unwanted: Callable[[], ColumnElement[bool]]) -> None:
+    """Have `prune` delete the rows that meet a condition, which is made afresh each time."""
+    _expiring.append((model, unwanted))
+
+
 @asynccontextmanager
-async def running(database: Database, relay: Relay) -> AsyncIterator[None]:
+async def running(context: "Context") -> AsyncIterator[None]:
     tasks = [
-        asyncio.create_task(_repeat("deliver saved changes", relay.deliver_all, RELAY_SECONDS)),
-        asyncio.create_task(_repeat("prune the database", lambda: prune(database), PRUNE_SECONDS)),
+        asyncio.create_task(_repeat("deliver saved changes", context.relay.deliver_all, RELAY_SECONDS)),
+        asyncio.create_task(_repeat("prune the database", partial(prune, context.database), PRUNE_SECONDS)),
+        *(asyncio.create_task(_repeat(what, partial(work, context), seconds)) for what, work, seconds in _jobs),
     ]
     try:
         yield
@@ -62,6 +87,7 @@ def _unwanted(database: Database) -> list[tuple[type[Listed], ColumnElement[bool
         (Credential, Credential.expires_ms <= now_ms()),
         (StoredEvent, StoredEvent.tenant.in_(deleted)),
         (StoredDeadLetter, StoredDeadLetter.tenant.in_(deleted)),
+        *((model, condition()) for model, condition in _expiring),
     ]
     newest_beyond_limit = (
         select(StoredDeadLetter.serial)

@@ -1,6 +1,6 @@
 import re
 
-from sqlalchemy import Select, delete, select
+from sqlalchemy import Select, Table, delete, select
 from sqlalchemy.orm import Session
 
 from cepaas.access import ID_PATTERN
@@ -8,7 +8,7 @@ from cepaas.core import outbox
 from cepaas.core.errors import Conflict, NoSuchTenant
 from cepaas.core.paging import Rows, Window, read_page
 from cepaas.store import Database, credentials
-from cepaas.store.models import Credential, DeployedApp, Device, Tenant, now_ms
+from cepaas.store.models import Base, Credential, DeployedApp, PendingChange, Tenant, now_ms
 
 
 def create(database: Database, tenant: str) -> Tenant:
@@ -55,5 +55,15 @@ def remove(database: Database, tenant: str) -> None:
         for name in session.scalars(select(DeployedApp.name).where(DeployedApp.tenant == tenant)).all():
             outbox.undeploy(session, owner, name)
         credentials.revoke(session, Credential.tenant == tenant)
-        session.execute(delete(DeployedApp).where(DeployedApp.tenant == tenant))
-        session.execute(delete(Device).where(Device.tenant == tenant))
+        for table in _owned_tables():
+            session.execute(delete(table).where(table.c.tenant == tenant))
+
+
+def _owned_tables() -> list[Table]:
+    """Those that refer to a tenant, dependants first. The outbox stays, to carry the news to the log."""
+    return [
+        table
+        for table in reversed(Base.metadata.sorted_tables)
+        if table is not PendingChange.__table__
+        and any(key.target_fullname == "tenants.id" for key in table.foreign_keys)
+    ]

@@ -1,0 +1,1 @@
+"""The agreement that a device's owner accepts."""

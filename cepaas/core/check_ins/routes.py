@@ -1,0 +1,6 @@
+from fastapi import APIRouter
+
+from cepaas.core.web.guard import GuardedRoute
+from cepaas.core.web.shapes import TENANT_PATH
+
+router = APIRouter(prefix=TENANT_PATH, tags=["check ins"], route_class=GuardedRoute)

@@ -1,0 +1,1 @@
+"""Operations sent to devices."""

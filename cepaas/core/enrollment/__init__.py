@@ -1,0 +1,1 @@
+"""Enrolling devices by the fleet."""

@@ -1,0 +1,1 @@
+"""Policies for tenants, groups and devices."""

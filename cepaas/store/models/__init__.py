@@ -1,0 +1,33 @@
+"""The tables. A change here needs a revision in `cepaas_migrations`; a test compares the two.
+
+Deleting a tenant deletes its rows from every table whose `tenant` column refers to `tenants.id`.
+"""
+
+from cepaas.store.models import apps, credentials, fleet, history, people, policies
+from cepaas.store.models.apps import DeployedApp, PendingChange
+from cepaas.store.models.base import Base, Counter, Listed, now_ms
+from cepaas.store.models.credentials import Credential
+from cepaas.store.models.fleet import Device
+from cepaas.store.models.history import StoredDeadLetter, StoredEvent
+from cepaas.store.models.people import Tenant, User
+
+__all__ = [
+    "Base",
+    "Counter",
+    "Credential",
+    "DeployedApp",
+    "Device",
+    "Listed",
+    "PendingChange",
+    "StoredDeadLetter",
+    "StoredEvent",
+    "Tenant",
+    "User",
+    "apps",
+    "credentials",
+    "fleet",
+    "history",
+    "now_ms",
+    "people",
+    "policies",
+]
