@@ -1,140 +1,237 @@
-"""Tenants, devices, credentials, apps, the outbox and the history."""
+"""The first tables."""
 
 import sqlalchemy as sa
 from alembic import op
-from sqlalchemy.schema import SchemaItem
 
 revision = "0001"
 down_revision = None
 
+_SERIAL = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+
 
 def upgrade() -> None:
+    _create_audit()
+    _create_counters()
+    _create_dead_letters()
+    _create_events()
     _create_tenants()
-    _create_devices()
-    _create_credentials()
+    _create_throttles()
     _create_apps()
-    _create_history()
+    _create_devices()
+    _create_outbox()
+    _create_users()
+    _create_credentials()
+    _create_known_addresses()
 
 
-def _create_listed(table: str, *items: SchemaItem) -> None:
-    serial = sa.Column("serial", sa.BigInteger().with_variant(sa.Integer, "sqlite"), nullable=False)
+def _create_audit() -> None:
     op.create_table(
-        table, serial, *items, sa.PrimaryKeyConstraint("serial", name=f"pk_{table}"), sqlite_autoincrement=True
+        "audit",
+        sa.Column("serial", _SERIAL, nullable=False),
+        sa.Column("tenant", sa.Text()),
+        sa.Column("ts_ms", sa.BigInteger(), nullable=False),
+        sa.Column("refused", sa.Boolean(), nullable=False),
+        sa.Column("actor_kind", sa.Text()),
+        sa.Column("actor", sa.Text()),
+        sa.Column("address", sa.Text()),
+        sa.Column("action", sa.Text(), nullable=False),
+        sa.Column("target", sa.Text()),
+        sa.Column("detail", sa.Text()),
+        sa.Column("count", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("serial", name="pk_audit"),
+        sqlite_autoincrement=True,
     )
+    op.create_index("ix_audit_tenant_refused_serial", "audit", ["tenant", "refused", "serial"])
+    op.create_index("ix_audit_tenant_serial", "audit", ["tenant", "serial"])
 
 
-def _tenant_key(table: str) -> SchemaItem:
-    return sa.ForeignKeyConstraint(["tenant"], ["tenants.id"], name=f"fk_{table}_tenant")
-
-
-def _create_tenants() -> None:
-    _create_listed(
-        "tenants",
-        sa.Column("id", sa.Text, nullable=False),
-        sa.Column("created_ms", sa.BigInteger, nullable=False),
-        sa.Column("deleted_ms", sa.BigInteger),
-        sa.Column("last_sequence", sa.BigInteger, nullable=False),
-        sa.Column("device_count", sa.BigInteger, nullable=False),
-        sa.UniqueConstraint("id", name="uq_tenants_id"),
-    )
-
-
-def _create_devices() -> None:
-    _create_listed(
-        "devices",
-        sa.Column("tenant", sa.Text, nullable=False),
-        sa.Column("id", sa.Text, nullable=False),
-        sa.Column("client_id", sa.Text, nullable=False),
-        sa.Column("created_ms", sa.BigInteger, nullable=False),
-        _tenant_key("devices"),
-        sa.UniqueConstraint("tenant", "id", name="uq_devices_tenant_id"),
-        sa.UniqueConstraint("client_id", name="uq_devices_client_id"),
-        sa.Index("ix_devices_tenant_serial", "tenant", "serial"),
-    )
-
-
-def _create_credentials() -> None:
-    _create_listed(
-        "credentials",
-        sa.Column("id", sa.Text, nullable=False),
-        sa.Column("digest", sa.LargeBinary, nullable=False),
-        sa.Column("form", sa.Text, nullable=False),
-        sa.Column("role", sa.Text, nullable=False),
-        sa.Column("tenant", sa.Text),
-        sa.Column("client_id", sa.Text),
-        sa.Column("name", sa.Text),
-        sa.Column("created_ms", sa.BigInteger, nullable=False),
-        sa.Column("expires_ms", sa.BigInteger),
-        _tenant_key("credentials"),
-        sa.ForeignKeyConstraint(
-            ["client_id"], ["devices.client_id"], name="fk_credentials_client_id", ondelete="CASCADE"
-        ),
-        sa.UniqueConstraint("id", name="uq_credentials_id"),
-        sa.UniqueConstraint("digest", name="uq_credentials_digest"),
-        sa.Index("ix_credentials_tenant_form_serial", "tenant", "form", "serial"),
-        sa.Index("ix_credentials_client_id", "client_id"),
-        sa.Index("ix_credentials_expires_ms", "expires_ms"),
-    )
+def _create_counters() -> None:
     counters = op.create_table(
         "counters",
-        sa.Column("name", sa.Text, nullable=False),
-        sa.Column("value", sa.BigInteger, nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("value", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("name", name="pk_counters"),
     )
     op.bulk_insert(counters, [{"name": "revocations", "value": 0}])
 
 
-def _create_apps() -> None:
-    _create_listed(
-        "apps",
-        sa.Column("tenant", sa.Text, nullable=False),
-        sa.Column("name", sa.Text, nullable=False),
-        sa.Column("version", sa.BigInteger, nullable=False),
-        sa.Column("language", sa.Text, nullable=False),
-        sa.Column("source", sa.Text, nullable=False),
-        sa.Column("inputs", sa.JSON, nullable=False),
-        sa.Column("outputs", sa.JSON, nullable=False),
-        sa.Column("warnings", sa.JSON, nullable=False),
-        sa.Column("created_ms", sa.BigInteger, nullable=False),
-        sa.Column("updated_ms", sa.BigInteger, nullable=False),
-        _tenant_key("apps"),
-        sa.UniqueConstraint("tenant", "name", name="uq_apps_tenant_name"),
+def _create_dead_letters() -> None:
+    op.create_table(
+        "dead_letters",
+        sa.Column("serial", _SERIAL, nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("ts_ms", sa.BigInteger(), nullable=False),
+        sa.Column("device", sa.Text()),
+        sa.Column("stream", sa.Text()),
+        sa.Column("app", sa.Text()),
+        sa.Column("reason", sa.Text(), nullable=False),
+        sa.Column("payload", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("serial", name="pk_dead_letters"),
+        sa.UniqueConstraint("tenant", "id", name="uq_dead_letters_tenant_id"),
+        sqlite_autoincrement=True,
     )
+    op.create_index("ix_dead_letters_tenant_serial", "dead_letters", ["tenant", "serial"])
+
+
+def _create_events() -> None:
+    op.create_table(
+        "events",
+        sa.Column("serial", _SERIAL, nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("app", sa.Text(), nullable=False),
+        sa.Column("stream", sa.Text(), nullable=False),
+        sa.Column("ts_ms", sa.BigInteger(), nullable=False),
+        sa.Column("document", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("serial", name="pk_events"),
+        sa.UniqueConstraint("tenant", "id", name="uq_events_tenant_id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_events_tenant_app_serial", "events", ["tenant", "app", "serial"])
+    op.create_index("ix_events_tenant_serial", "events", ["tenant", "serial"])
+    op.create_index("ix_events_tenant_stream_serial", "events", ["tenant", "stream", "serial"])
+
+
+def _create_tenants() -> None:
+    op.create_table(
+        "tenants",
+        sa.Column("serial", _SERIAL, nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("created_ms", sa.BigInteger(), nullable=False),
+        sa.Column("deleted_ms", sa.BigInteger()),
+        sa.Column("suspended_ms", sa.BigInteger()),
+        sa.Column("last_sequence", sa.BigInteger(), nullable=False),
+        sa.Column("device_count", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("serial", name="pk_tenants"),
+        sa.UniqueConstraint("id", name="uq_tenants_id"),
+        sqlite_autoincrement=True,
+    )
+
+
+def _create_throttles() -> None:
+    op.create_table(
+        "throttles",
+        sa.Column("serial", _SERIAL, nullable=False),
+        sa.Column("key", sa.LargeBinary(), nullable=False),
+        sa.Column("forgiven_ms", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("serial", name="pk_throttles"),
+        sa.UniqueConstraint("key", name="uq_throttles_key"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_throttles_forgiven_ms", "throttles", ["forgiven_ms"])
+
+
+def _create_apps() -> None:
+    op.create_table(
+        "apps",
+        sa.Column("serial", _SERIAL, nullable=False),
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("version", sa.BigInteger(), nullable=False),
+        sa.Column("language", sa.Text(), nullable=False),
+        sa.Column("source", sa.Text(), nullable=False),
+        sa.Column("inputs", sa.JSON(), nullable=False),
+        sa.Column("outputs", sa.JSON(), nullable=False),
+        sa.Column("warnings", sa.JSON(), nullable=False),
+        sa.Column("created_ms", sa.BigInteger(), nullable=False),
+        sa.Column("updated_ms", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["tenant"], ["tenants.id"], name="fk_apps_tenant"),
+        sa.PrimaryKeyConstraint("serial", name="pk_apps"),
+        sa.UniqueConstraint("tenant", "name", name="uq_apps_tenant_name"),
+        sqlite_autoincrement=True,
+    )
+
+
+def _create_devices() -> None:
+    op.create_table(
+        "devices",
+        sa.Column("serial", _SERIAL, nullable=False),
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("client_id", sa.Text(), nullable=False),
+        sa.Column("created_ms", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["tenant"], ["tenants.id"], name="fk_devices_tenant"),
+        sa.PrimaryKeyConstraint("serial", name="pk_devices"),
+        sa.UniqueConstraint("client_id", name="uq_devices_client_id"),
+        sa.UniqueConstraint("tenant", "id", name="uq_devices_tenant_id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_devices_tenant_serial", "devices", ["tenant", "serial"])
+
+
+def _create_outbox() -> None:
     op.create_table(
         "outbox",
-        sa.Column("tenant", sa.Text, nullable=False),
-        sa.Column("sequence", sa.BigInteger, nullable=False),
-        sa.Column("format_version", sa.BigInteger, nullable=False),
-        sa.Column("record", sa.LargeBinary, nullable=False),
-        _tenant_key("outbox"),
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("sequence", sa.BigInteger(), nullable=False),
+        sa.Column("format_version", sa.BigInteger(), nullable=False),
+        sa.Column("record", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(["tenant"], ["tenants.id"], name="fk_outbox_tenant"),
         sa.PrimaryKeyConstraint("tenant", "sequence", name="pk_outbox"),
     )
 
 
-def _create_history() -> None:
-    _create_listed(
-        "events",
-        sa.Column("id", sa.Text, nullable=False),
-        sa.Column("tenant", sa.Text, nullable=False),
-        sa.Column("app", sa.Text, nullable=False),
-        sa.Column("stream", sa.Text, nullable=False),
-        sa.Column("ts_ms", sa.BigInteger, nullable=False),
-        sa.Column("document", sa.LargeBinary, nullable=False),
-        sa.UniqueConstraint("tenant", "id", name="uq_events_tenant_id"),
-        sa.Index("ix_events_tenant_serial", "tenant", "serial"),
-        sa.Index("ix_events_tenant_app_serial", "tenant", "app", "serial"),
-        sa.Index("ix_events_tenant_stream_serial", "tenant", "stream", "serial"),
+def _create_users() -> None:
+    op.create_table(
+        "users",
+        sa.Column("serial", _SERIAL, nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("full_name", sa.Text()),
+        sa.Column("role", sa.Text(), nullable=False),
+        sa.Column("password_hash", sa.Text()),
+        sa.Column("reset_digest", sa.LargeBinary()),
+        sa.Column("reset_expires_ms", sa.BigInteger()),
+        sa.Column("created_ms", sa.BigInteger(), nullable=False),
+        sa.Column("signed_in_ms", sa.BigInteger()),
+        sa.ForeignKeyConstraint(["tenant"], ["tenants.id"], name="fk_users_tenant"),
+        sa.PrimaryKeyConstraint("serial", name="pk_users"),
+        sa.UniqueConstraint("id", name="uq_users_id"),
+        sa.UniqueConstraint("reset_digest", name="uq_users_reset_digest"),
+        sa.UniqueConstraint("tenant", "name", name="uq_users_tenant_name"),
+        sqlite_autoincrement=True,
     )
-    _create_listed(
-        "dead_letters",
-        sa.Column("id", sa.Text, nullable=False),
-        sa.Column("tenant", sa.Text, nullable=False),
-        sa.Column("ts_ms", sa.BigInteger, nullable=False),
-        sa.Column("device", sa.Text),
-        sa.Column("stream", sa.Text),
-        sa.Column("app", sa.Text),
-        sa.Column("reason", sa.Text, nullable=False),
-        sa.Column("payload", sa.LargeBinary, nullable=False),
-        sa.UniqueConstraint("tenant", "id", name="uq_dead_letters_tenant_id"),
-        sa.Index("ix_dead_letters_tenant_serial", "tenant", "serial"),
+    op.create_index("ix_users_tenant_serial", "users", ["tenant", "serial"])
+
+
+def _create_credentials() -> None:
+    op.create_table(
+        "credentials",
+        sa.Column("serial", _SERIAL, nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("digest", sa.LargeBinary(), nullable=False),
+        sa.Column("form", sa.Text(), nullable=False),
+        sa.Column("role", sa.Text(), nullable=False),
+        sa.Column("tenant", sa.Text()),
+        sa.Column("client_id", sa.Text()),
+        sa.Column("user_id", sa.Text()),
+        sa.Column("name", sa.Text()),
+        sa.Column("created_ms", sa.BigInteger(), nullable=False),
+        sa.Column("expires_ms", sa.BigInteger()),
+        sa.ForeignKeyConstraint(
+            ["client_id"], ["devices.client_id"], name="fk_credentials_client_id", ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(["tenant"], ["tenants.id"], name="fk_credentials_tenant"),
+        sa.ForeignKeyConstraint(["user_id"], ["users.id"], name="fk_credentials_user_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("serial", name="pk_credentials"),
+        sa.UniqueConstraint("digest", name="uq_credentials_digest"),
+        sa.UniqueConstraint("id", name="uq_credentials_id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_credentials_client_id", "credentials", ["client_id"])
+    op.create_index("ix_credentials_expires_ms", "credentials", ["expires_ms"])
+    op.create_index("ix_credentials_tenant_form_serial", "credentials", ["tenant", "form", "serial"])
+    op.create_index("ix_credentials_user_id", "credentials", ["user_id"])
+
+
+def _create_known_addresses() -> None:
+    op.create_table(
+        "known_addresses",
+        sa.Column("user_id", sa.Text(), nullable=False),
+        sa.Column("address", sa.Text(), nullable=False),
+        sa.Column("seen_ms", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["user_id"], ["users.id"], name="fk_known_addresses_user_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("user_id", "address", name="pk_known_addresses"),
     )
