@@ -9,13 +9,17 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
+from cepaas.language import QueryError
+
+CHARACTERS_MAX = 2_000_000
+
 
 class Code:
     def __init__(self) -> None:
         self.namespace: dict[str, Any] = {}
         self._functions: list[list[str]] = []
         self._lines: list[str] = []
-        self._depth = 0
+        self._depth = self._characters = 0
         self._variables = 0
         self._texts: dict[str, str] = {}
 
@@ -24,7 +28,8 @@ class Code:
         return "\n\n".join("\n".join(lines) for lines in self._functions) + "\n"
 
     def run(self) -> None:
-        exec(compile(self.source, "<cepaas app>", "exec"), self.namespace)
+        for lines in self._functions:  # one at a time: the compiler needs a hundred times the text's size in memory
+            exec(compile("\n".join(lines), "<cepaas app>", "exec"), self.namespace)
 
     # Names
 
@@ -61,6 +66,10 @@ class Code:
 
     def line(self, *statements: str) -> None:
         self._lines += ("    " * self._depth + statement for statement in statements)
+        self._characters += sum(map(len, statements))
+        if self._characters > CHARACTERS_MAX:
+            message = f"the app compiles to more than {CHARACTERS_MAX:,} characters of code; split it"
+            raise QueryError(message, code="limit")
 
     def top_level(self, statement: str) -> None:
         self._functions.append([statement])

@@ -94,8 +94,7 @@ class Program:
         for stream in source.streams:
             self._readers[stream.name].append(_Reader(query, receive))
             partition = query.partition
-            unkeyed = partition and not is_inner(stream.name) and stream.name not in dict(partition.keys)
-            if partition and unkeyed and partition.number not in self.keys:
+            if partition and partition.reaches_every_key(stream.name) and partition.number not in self.keys:
                 self._key_sets[partition.number] = code.bind(self.keys.setdefault(partition.number, {}), "keys")
 
     # Out of a query

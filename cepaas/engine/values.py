@@ -168,6 +168,9 @@ class Values:
             case "coalesce", (first, second):
                 name = self.code.variable()
                 return f"({name} if ({name} := {self.value(first)}) is not None else {self.value(second)})"
+            case "notNaN", (operand,):
+                name = self.code.variable()
+                return f"({name} if ({name} := {self.value(operand)}) == {name} else None)"
             case "cast", (operand,):
                 return f"{helper(library.cast)}({self.value(operand)}, {constant(call.type)})"
             case "instanceOf", (operand, Constant(_, str(kind))):

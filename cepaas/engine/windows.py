@@ -133,7 +133,9 @@ class _Time(_Window):
             self.row(Rows.EXPIRED, "x", now)
 
     def _arm(self, now: str) -> None:
-        self.code.line(f"{self._due} = max(window[0][{TS}] + {self._duration_ms}, {now} + 1)")
+        self.code.line(
+            f"{self._due} = max(window[0][{TS}] + {self._duration_ms}, {now})"
+        )  # a held-back row may be overdue
         self.instances.schedule(str(self._due))
 
     def sweep(self, state: State, now_ms: int) -> int:
@@ -208,7 +210,7 @@ class _LengthBatch(_Batch):
 
 
 class _TimeBatch(_Batch):
-    """A timer runs only while there is something to release or expire, so an idle key costs nothing."""
+    """A timer runs only while there is something to release or expire, so an idle key costs no time."""
 
     def __init__(self, code: Code, scan: Scan, instances: Instances, selector: Selector, window: TimeBatchWindow):
         super().__init__(code, scan, instances, selector, window.streaming)

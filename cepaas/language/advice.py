@@ -9,6 +9,7 @@ from cepaas.language.plan import App, Pattern, Rows, Scan
 def review(app: App) -> Iterator[Advice]:
     if not app.queries:
         yield Position(1, 1).advice("no-query", "the app has no query, so it detects nothing")
+    written = {(query.partition.number, query.output.name) for query in app.queries if query.partition}
     for query in app.queries:
         source = query.source
         if isinstance(source, Pattern):
@@ -21,5 +22,12 @@ def review(app: App) -> Iterator[Advice]:
                     'partial matches of this pattern wait for ever; bound them with "within", as in "within 1 min"'
                 )
                 yield query.at.advice("no-within", message)
+        if query.partition:
+            for stream in source.streams:
+                if query.partition.reaches_every_key(stream.name) and (query.partition.number, stream.name) in written:
+                    message = (
+                        f'each event of "{stream.name}" reaches every key; to keep it with its own, name the stream'
+                    )
+                    yield query.at.advice("every-key", f'{message} "#{stream.name}"')
         if query.inserts is Rows.EXPIRED and not (isinstance(source, Scan) and source.window):
             yield query.at.advice("never-expires", "only a window has expired events, so this query inserts nothing")

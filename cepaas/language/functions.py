@@ -146,5 +146,10 @@ AGGREGATES: dict[str, Callable[[Use], Aggregate]] = {
 
 
 def as_key(value: Expression) -> Expression:
-    """A value that can key a partition or a group. An object may be a list, so its text stands in for it."""
+    """A value that can key a partition or a group.
+
+    An object may be a list, so its text stands in for it. A NaN does not equal itself, so it counts as null.
+    """
+    if value.type in (Type.FLOAT, Type.DOUBLE):
+        return Call(value.type, (value,), "notNaN")
     return operators.converted(value, Type.STRING) if value.type is Type.OBJECT else value

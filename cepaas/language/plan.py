@@ -133,6 +133,9 @@ class Partition:
     keys: tuple[tuple[str, Expression], ...]  # stream name and key
     number: int = field(compare=False)
 
+    def reaches_every_key(self, stream: str) -> bool:
+        return not is_inner(stream) and stream not in dict(self.keys)
+
 
 @dataclass(frozen=True, slots=True)
 class Query:

@@ -139,6 +139,12 @@ class TestValues:
     def test_edges(self, expression, value):
         assert value_of(expression, n=7) == value
 
+    def test_a_nan_key_counts_as_null(self):
+        queries = """from A select n * 1e308 - n * 1e308 as nan insert into N;
+            from N#window.length(2) select distinctCount(nan) as kinds, count() as c group by nan insert into Out;"""
+        outputs = drive(parse(STREAMS + queries), records(*[("A", 0, "p", 9)] * 30), random.Random(1))
+        assert outputs[-1]["data"] == {"kinds": 1, "c": 2}
+
     def test_uuids_differ_but_repeat_with_the_log(self):
         app = parse(STREAMS + "from A select UUID() as id insert into Out;")
         rows = records(*(("A", n, "p", n) for n in range(20)))
@@ -172,6 +178,11 @@ class TestGeneratedCode:
             f"from S{n}#window.lengthBatch(1) insert into S{n + 1};" for n in range(1, limits.CHAIN_LENGTH_MAX)
         )
         assert len(run("from A insert into S1;" + links, ("A", 1, "p", 1))) == limits.CHAIN_LENGTH_MAX
+
+    def test_an_app_that_compiles_to_too_much_is_refused(self):
+        query = f"from every ({'A<:2> -> ' * 31}b=A) within 1 sec select b.n insert into Out;"
+        with pytest.raises(cepaas.QueryError, match="characters of code"):
+            Runtime(parse(STREAMS + query * 90), 0)
 
     def test_many_raw_streams(self):
         source = "".join(

@@ -45,6 +45,7 @@ MISTAKES = [
     ("from every a=HR^<5:2> select a[0].value insert into Out;", "maximum must be at least 5"),
     ("from ^every a=HR<0:2> -> b=HR select b.value insert into Out;", "without any event"),
     ("^from HR insert into HR;", "circle"),
+    ("from HR#window.time(1 ^M\u0130N) insert into Out;", "min"),
     ("^// note", '"--"'),
 ]
 
@@ -87,6 +88,7 @@ def test_what_is_unsupported_is_refused_by_name(source, name):
         ("from every a=HR -> b=HR select a.value insert into Out;", "no-within"),
         ("from HR insert expired events into Out;", "never-expires"),
         ("@inof(name='x') from HR insert into Out;", "unknown-annotation"),
+        ("partition with (patient of HR) begin from HR insert into S; from S insert into Out; end;", "every-key"),
         ("", "no-query"),
     ],
 )

@@ -29,7 +29,7 @@ class Window:
             case plan.TimeWindow(duration):
                 expired = self.expire(now)
                 self.rows.append(row)
-                self.due = self.due or max(self.rows[0].ts + duration, now + 1)
+                self.due = self.due or max(self.rows[0].ts + duration, now)
                 return expired + arrives
             case plan.LengthBatchWindow(length, streaming=True):
                 ended = self.end_batch() if len(self.rows) == length else []
@@ -55,7 +55,7 @@ class Window:
             self.due += self.window.duration_ms
             return self.end_batch()
         expired = self.expire(now)
-        self.due = max(self.rows[0].ts + self.window.duration_ms, now + 1) if self.rows else None
+        self.due = max(self.rows[0].ts + self.window.duration_ms, now) if self.rows else None
         return expired
 
     def expire(self, now):
