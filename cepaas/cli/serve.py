@@ -8,12 +8,33 @@ import typer
 
 
 def serve(
+    context: typer.Context,
     data: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Where everything is stored.", show_default="cepaas-data")
     ] = None,
     host: Annotated[str | None, typer.Option(help="The address to listen on.", show_default="127.0.0.1")] = None,
     http_port: Annotated[int | None, typer.Option(metavar="N", help="The API's port.", show_default="8080")] = None,
     mqtt_port: Annotated[int | None, typer.Option(metavar="N", help="The broker's port.", show_default="1883")] = None,
+    websocket_port: Annotated[
+        int | None, typer.Option(metavar="N", help="Also serve MQTT over WebSocket, on this port.")
+    ] = None,
+    tls: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Serve every port over TLS, with this PEM certificate and key.")
+    ] = None,
+    tls_key: Annotated[Path | None, typer.Option(metavar="FILE", help="The key, if it has a file of its own.")] = None,
+    mutual_tls: Annotated[
+        str | None,
+        typer.Option(
+            metavar="MODE", help="MQTT clients' certificates: off, optional or required.", show_default="optional"
+        ),
+    ] = None,
+    allow_plain_text: Annotated[
+        bool | None, typer.Option("--allow-plain-text", help="Listen beyond loopback without TLS, as behind a proxy.")
+    ] = None,
+    public_url: Annotated[str | None, typer.Option(metavar="URL", help="Where clients reach the API.")] = None,
+    trusted_proxies: Annotated[
+        str | None, typer.Option(metavar="LIST", help="Addresses or networks whose X-Forwarded-* headers are believed.")
+    ] = None,
     queue: Annotated[str | None, typer.Option(metavar="URL", help="The queue.", show_default="embedded")] = None,
     database: Annotated[
         str | None, typer.Option(metavar="URL", help="The SQL database.", show_default="SQLite in DIR")
@@ -24,9 +45,7 @@ def serve(
     from cepaas import settings
 
     try:
-        chosen = settings.load(
-            data=data, host=host, http_port=http_port, mqtt_port=mqtt_port, queue=queue, database=database, role=role
-        )
+        chosen = settings.load(**context.params)  # each option is named as its setting
         # Nearly all that the server's libraries allocate as they load is kept. Each role collects again once loaded.
         gc.disable()
         from cepaas import server

@@ -1,14 +1,20 @@
 """The core as a process."""
 
+import logging
 import signal
 import socket
 from contextlib import closing
 
 import uvicorn
+from starlette.types import ASGIApp
 
+from cepaas import tls
 from cepaas.core.application import create_application
+from cepaas.core.connection import CONNECTIONS_MAX, HEAD_BYTES_MAX, Connection, is_worth_logging
 from cepaas.core.operations.service import ensure_operator_token
+from cepaas.core.proxies import BehindProxies
 from cepaas.metrics import readiness
+from cepaas.open_files import make_room_for
 from cepaas.queue import open_producer
 from cepaas.settings import Settings, SetupError
 from cepaas.store import open_database
@@ -21,17 +27,8 @@ def run(settings: Settings) -> None:
     """Serve until SIGTERM or SIGINT, then finish the requests in hand."""
     settings.folder()
     with _listen(settings) as listener, closing(open_database(settings.database_url)) as database:
-        config = uvicorn.Config(
-            create_application(settings, database, open_producer(settings)),
-            lifespan="on",
-            log_config=None,
-            log_level="warning",
-            access_log=False,
-            server_header=False,
-            backlog=_BACKLOG,
-            timeout_graceful_shutdown=_DRAIN_SECONDS,
-        )
-        server = uvicorn.Server(config)
+        Connection.connections_max = make_room_for(CONNECTIONS_MAX)
+        server = uvicorn.Server(configure(settings, create_application(settings, database, open_producer(settings))))
         # Once it has stopped, uvicorn raises the signal again for the handler that it found. The default one kills.
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, server.handle_exit)
@@ -39,6 +36,27 @@ def run(settings: Settings) -> None:
             ensure_operator_token(database, _print_token)
         with readiness.serving(settings, "core"):
             server.run([listener])
+
+
+def configure(settings: Settings, application: ASGIApp) -> uvicorn.Config:
+    context = tls.server_context(settings)
+    logging.getLogger("uvicorn.error").addFilter(is_worth_logging)
+    return uvicorn.Config(
+        BehindProxies(application, settings.trusted_proxies),
+        interface="asgi3",
+        proxy_headers=False,  # by default Uvicorn believes whatever runs on this machine
+        http=Connection,
+        ws="none",
+        h11_max_incomplete_event_size=HEAD_BYTES_MAX,
+        ssl_context_factory=(lambda *_: context) if context else None,
+        lifespan="on",
+        log_config=None,
+        log_level="warning",
+        access_log=False,
+        server_header=False,
+        backlog=_BACKLOG,
+        timeout_graceful_shutdown=_DRAIN_SECONDS,
+    )
 
 
 def _listen(settings: Settings) -> socket.socket:

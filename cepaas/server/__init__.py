@@ -4,7 +4,7 @@ import contextlib
 import logging
 import signal
 
-from cepaas.server import preflight, roles, supervisor
+from cepaas.server import network, preflight, roles, supervisor
 from cepaas.settings import ROLES, Settings
 
 __all__ = ["serve"]
@@ -19,11 +19,14 @@ def serve(settings: Settings) -> int:
         signal.signal(request, roles.leave)
     roles.log_to_stderr(settings, settings.role or "serve")
     wanted = (settings.role,) if settings.role else ROLES
+    network.check(settings)
     with contextlib.ExitStack() as claims:
         for role in wanted:
             claims.enter_context(preflight.claim(settings, role))
         preflight.check_ports(settings, wanted)
         preflight.check_storage(settings)
+        settings = network.with_public_url(settings)
+        network.warn(settings)
         if settings.role:
             port = {"core": settings.http_port, "broker": settings.mqtt_port}.get(settings.role)
             address = f" on {settings.host}, port {port}" if port else ""

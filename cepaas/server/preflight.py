@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import fcntl
+import itertools
 import socket
 import time
 from collections.abc import Collection, Iterator
@@ -34,12 +35,17 @@ def claim(settings: Settings, role: RoleName) -> Iterator[None]:
 
 
 def check_ports(settings: Settings, roles: Collection[RoleName]) -> None:
-    if settings.http_port == settings.mqtt_port:
-        raise SetupError(f"--http-port and --mqtt-port are both {settings.http_port}: each needs its own")
-    if "core" in roles:
-        _check_port(settings.host, settings.http_port, "--http-port")
-    if "broker" in roles:
-        _check_port(settings.host, settings.mqtt_port, "--mqtt-port")
+    listeners: list[tuple[RoleName, str, int | None]] = [
+        ("core", "--http-port", settings.http_port),
+        ("broker", "--mqtt-port", settings.mqtt_port),
+        ("broker", "--websocket-port", settings.websocket_port),
+    ]
+    for (_, flag, port), (_, other_flag, other_port) in itertools.combinations(listeners, 2):
+        if port == other_port:
+            raise SetupError(f"{flag} and {other_flag} are both {port}: each needs its own")
+    for role, flag, port in listeners:
+        if port and role in roles:
+            _check_port(settings.host, port, flag)
 
 
 def check_storage(settings: Settings) -> None:

@@ -11,7 +11,7 @@ from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 
 from cepaas.metrics import readiness
-from cepaas.server import roles
+from cepaas.server import network, roles
 from cepaas.settings import RoleName, Settings, SetupError
 
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
@@ -53,14 +53,9 @@ def _watch(settings: Settings, asked: socket.socket, children: list[BaseProcess]
     while readiness.waiting_for(settings):
         if wait(endings, 0.02):
             return
-    host = f"[{settings.host}]" if ":" in settings.host else settings.host
-    print(
-        f"cepaas is ready\n"
-        f"  HTTP  http://{host}:{settings.http_port}\n"
-        f"  MQTT  mqtt://{host}:{settings.mqtt_port}\n"
-        f"  Data  {settings.data}",
-        flush=True,
-    )
+    lines = {**network.addresses(settings), "Data": str(settings.data)}
+    width = max(map(len, lines))
+    print("cepaas is ready", *(f"  {name:<{width}}  {value}" for name, value in lines.items()), sep="\n", flush=True)
     wait(endings)
 
 

@@ -1,0 +1,44 @@
+"""A real TLS proxy, set up as docs/tls.md says."""
+
+import contextlib
+import socket
+import subprocess
+
+from tests.support import free_port, require, wait_until
+
+
+@contextlib.contextmanager
+def nginx(folder, authority, upstream_port, port=None):
+    """Yields the proxy's URL."""
+    program, port, issued = require("nginx", "nginx-light"), port or free_port(), authority.issue()
+    scratch = "".join(f"{kind}_temp_path {folder};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+    (folder / "nginx.conf").write_text(f"""
+        daemon off; master_process off; pid {folder}/nginx.pid; error_log stderr;
+        events {{}}
+        http {{
+            access_log off; {scratch}
+            server {{
+                listen 127.0.0.1:{port} ssl;
+                ssl_certificate {issued.certificate};
+                ssl_certificate_key {issued.key};
+                location / {{
+                    proxy_pass http://127.0.0.1:{upstream_port};
+                    proxy_set_header Host $http_host;
+                    proxy_set_header X-Forwarded-For $proxy_add_x_forwarded_for;
+                    proxy_set_header X-Forwarded-Proto $scheme;
+                }}
+            }}
+        }}
+    """)
+    with subprocess.Popen([program, "-e", "stderr", "-p", folder, "-c", folder / "nginx.conf"]) as process:
+
+        def listens():
+            assert process.poll() is None, "nginx ended"
+            with socket.socket() as probe:
+                return probe.connect_ex(("127.0.0.1", port)) == 0
+
+        try:
+            wait_until(listens, "nginx to listen")
+            yield f"https://127.0.0.1:{port}"
+        finally:
+            process.kill()
