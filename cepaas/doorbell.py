@@ -14,6 +14,7 @@ Bell = Literal[
     "log",  # producers -> engine: the log has grown
     "events",  # engine -> broker: the history has grown
     "access",  # core -> broker: credentials have changed
+    "devices",  # core -> broker: there may be an operation or a policy to send
 ]
 
 

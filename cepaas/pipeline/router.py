@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from cepaas.formats.payloads import PayloadReader, Refusal, check
 from cepaas.pipeline.deployment import Deployment
-from cepaas.queue.records import Message
+from cepaas.queue.records import SERVER_STREAMS, Message, Notice
 
 # Readers keep no state between payloads, so tenants and successive deploys can share them.
 _reader = lru_cache(maxsize=1024)(PayloadReader)
@@ -24,11 +24,12 @@ class _View(NamedTuple):
 class Tally:
     """What has been routed since the worker last looked."""
 
-    __slots__ = ("raw_events", "unused_messages")
+    __slots__ = ("last_messages", "raw_events", "unused_messages")
 
     def __init__(self) -> None:
         self.raw_events = 0
         self.unused_messages = 0
+        self.last_messages: dict[str | None, Message] = {}  # by device
 
 
 class Router:
@@ -44,13 +45,19 @@ class Router:
                     self._views.setdefault(stream, []).append(by_schema[schema])
                 by_schema[schema].deployments.append(deployment)
         self._outputs = {stream for deployment in deployments for stream in deployment.app.outputs}
+        # Kept apart, so that no message can reach them whatever stream it names.
+        self._server_views = {stream: self._views.pop(stream, []) for stream in SERVER_STREAMS}
         self._by_folded = {stream.casefold(): stream for stream in self._views if stream}
 
-    def route(self, message: Message, ts_ms: int, ingested_us: int) -> Sequence[Fault]:
+    def route(self, message: Message | Notice, ts_ms: int, ingested_us: int) -> Sequence[Fault]:
         """Returns what is to become dead letters."""
-        views = self._views.get(message.stream)
-        if views is None:
-            return [(refusal, None) for refusal in self._without_reader(message)]
+        if isinstance(message, Message):
+            self._tally.last_messages[message.device] = message
+            views = self._views.get(message.stream)
+            if views is None:
+                return [(refusal, None) for refusal in self._without_reader(message)]
+        else:
+            views = self._server_views[message.stream]
         head = (message.stream, ts_ms, (message.device, message.arrived_us, ingested_us))
         refused_by: dict[Refusal, list[Deployment]] = {}
         most = 0
@@ -70,6 +77,8 @@ class Router:
         stream = message.stream
         if stream is None:
             reason = "the topic names no stream: publish to {tenant}/raw/{device}/{stream}"
+        elif stream in SERVER_STREAMS:
+            reason = f'stream "{stream}" is written by the server, and takes no readings'
         elif stream in self._outputs:
             reason = f'stream "{stream}" is written by queries, and takes no readings'
         elif meant := self._by_folded.get(stream.casefold()):

@@ -8,7 +8,7 @@ from cepaas.pipeline.deployment import NEVER_MS, Deployment, DeploymentState
 from cepaas.pipeline.outputs import DeadLetter, Output, digest
 from cepaas.pipeline.router import Router, Tally
 from cepaas.queue.interface import Batch
-from cepaas.queue.records import Change, Deploy, Message
+from cepaas.queue.records import Change, Deploy, Message, Notice, Rejected
 
 
 class PipelineState(msgspec.Struct):
@@ -52,8 +52,12 @@ class Pipeline:
         assert batch.offset == self.offset
         self._clock_ms = max(self._clock_ms, batch.clock_us // 1000)
         for offset, record in enumerate(batch.records, batch.offset):
-            if not isinstance(record, Message):
-                yield from self._change(record)
+            if not isinstance(record, (Message, Notice)):
+                if isinstance(record, Rejected):
+                    letter_id, ts_ms = digest(self.tenant, offset, record.arrived_us), record.arrived_us // 1000
+                    yield DeadLetter(letter_id, ts_ms, record.reason, record.payload, record.device)
+                else:
+                    yield from self._change(record)
                 continue
             # Producers race, and wall clocks step back. A tenant's time does not.
             if (arrived_ms := record.arrived_us // 1000) > self._clock_ms:

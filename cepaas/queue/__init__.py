@@ -3,7 +3,7 @@
 from cepaas.queue.appender import Appender
 from cepaas.queue.embedded import EmbeddedLog
 from cepaas.queue.interface import Batch, Commit, Consumer, Producer, Progress, QueueError, Receipt, Release
-from cepaas.queue.records import Change, Deploy, Message, Record, Undeploy
+from cepaas.queue.records import Change, Deploy, Message, Notice, Record, Rejected, Undeploy
 from cepaas.settings import Settings, SetupError
 
 __all__ = [
@@ -14,11 +14,13 @@ __all__ = [
     "Consumer",
     "Deploy",
     "Message",
+    "Notice",
     "Producer",
     "Progress",
     "QueueError",
     "Receipt",
     "Record",
+    "Rejected",
     "Release",
     "Undeploy",
     "open_consumer",

@@ -4,6 +4,9 @@ import msgspec
 
 FORMAT_VERSION = 1
 
+CONNECTIONS_STREAM = "DeviceConnections"
+SERVER_STREAMS = frozenset({CONNECTIONS_STREAM})
+
 
 class Message(msgspec.Struct, array_like=True, tag=1, frozen=True, gc=False):
     """A payload as a device sent it, still unread. It may hold many readings."""
@@ -37,5 +40,23 @@ class Undeploy(msgspec.Struct, array_like=True, tag=3, frozen=True, gc=False):
     app: str
 
 
+class Notice(msgspec.Struct, array_like=True, tag=4, frozen=True, gc=False):
+    """An event in one of `SERVER_STREAMS`. Whatever a device sends becomes a `Message`, so none can forge this."""
+
+    arrived_us: int
+    device: str | None  # that it is about
+    stream: str
+    payload: bytes  # a JSON object
+
+
+class Rejected(msgspec.Struct, array_like=True, tag=5, frozen=True, gc=False):
+    """Something that was acknowledged and is of no use. It becomes a dead letter."""
+
+    arrived_us: int
+    device: str | None
+    reason: str
+    payload: bytes
+
+
 Change = Deploy | Undeploy
-Record = Message | Change
+Record = Message | Notice | Rejected | Change

@@ -9,6 +9,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from cepaas import metrics
 from cepaas.pipeline import ComplexEvent, DeadLetter, Output
 from cepaas.store import Database, history
+from cepaas.worker.last_readings import LastReadings
 
 HELD_BYTES_MAX = 1024 * 1024
 OUTPUT_OVERHEAD_BYTES = 200
@@ -24,6 +25,7 @@ def now_us() -> int:
 class Outbox:
     def __init__(self, database: Database, on_events: Callable[[], None]) -> None:
         self.keep_trying = True
+        self.last_readings = LastReadings(database)
         self._database = database
         self._on_events = on_events
         self._events: list[tuple[str, ComplexEvent]] = []

@@ -71,6 +71,7 @@ class Scheduler:
                         self._fire_timers(name, tenant)
             self._report_apps()
         self._outbox.flush()
+        self._outbox.last_readings.save_if_due()
         self._report_depth()
         return bool(self._behind)
 
@@ -83,6 +84,7 @@ class Scheduler:
     def save_all(self) -> None:
         for name in list(self._unsaved):
             self._save(name)
+        self._outbox.last_readings.save_all()
 
     def _restore(self, name: str) -> _Tenant:
         pipeline = Pipeline(name, now_us, self._checkpoints.load(name))
@@ -101,6 +103,8 @@ class Scheduler:
             del self._behind[name]
             if pipeline.due_ms <= self._clock_us // 1000:
                 self._fire_timers(name, tenant)
+        self._outbox.last_readings.add(name, pipeline.tally.last_messages.values())
+        pipeline.tally.last_messages.clear()
         metrics.raw_events.inc(pipeline.tally.raw_events)
         metrics.unused_messages.inc(pipeline.tally.unused_messages)
         pipeline.tally.raw_events = pipeline.tally.unused_messages = 0
