@@ -20,8 +20,11 @@ def upgrade() -> None:
     _create_devices()
     _create_outbox()
     _create_users()
+    _create_commands()
     _create_credentials()
+    _create_device_labels()
     _create_known_addresses()
+    _create_sensors()
 
 
 def _create_audit() -> None:
@@ -151,12 +154,38 @@ def _create_devices() -> None:
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("client_id", sa.Text(), nullable=False),
         sa.Column("created_ms", sa.BigInteger(), nullable=False),
+        sa.Column("name", sa.Text()),
+        sa.Column("hardware_id", sa.Text()),
+        sa.Column("owner", sa.Text()),
+        sa.Column("ownership", sa.Text(), nullable=False),
+        sa.Column("groups", sa.JSON(), nullable=False),
+        sa.Column("tags", sa.JSON(), nullable=False),
+        sa.Column("location", sa.Text()),
+        sa.Column("place", sa.Text()),
+        sa.Column("node", sa.Text()),
+        sa.Column("sensors", sa.JSON(), nullable=False),
+        sa.Column("search_text", sa.Text(), nullable=False),
+        sa.Column("suspended_ms", sa.BigInteger()),
+        sa.Column("suspended_by", sa.Text()),
+        sa.Column("pin_hash", sa.Text()),
+        sa.Column("online", sa.Boolean(), nullable=False),
+        sa.Column("presence_ms", sa.BigInteger()),
+        sa.Column("reading_ms", sa.BigInteger()),
+        sa.Column("reading_stream", sa.Text()),
+        sa.Column("reading_payload", sa.LargeBinary()),
+        sa.Column("check_in_ms", sa.BigInteger()),
+        sa.Column("battery_percent", sa.Double()),
+        sa.Column("position", sa.JSON(none_as_null=True)),
+        sa.Column("position_ms", sa.BigInteger()),
         sa.ForeignKeyConstraint(["tenant"], ["tenants.id"], name="fk_devices_tenant"),
         sa.PrimaryKeyConstraint("serial", name="pk_devices"),
         sa.UniqueConstraint("client_id", name="uq_devices_client_id"),
         sa.UniqueConstraint("tenant", "id", name="uq_devices_tenant_id"),
         sqlite_autoincrement=True,
     )
+    op.create_index("ix_devices_tenant_hardware_id_serial", "devices", ["tenant", "hardware_id", "serial"])
+    op.create_index("ix_devices_tenant_location_place_node", "devices", ["tenant", "location", "place", "node"])
+    op.create_index("ix_devices_tenant_owner_serial", "devices", ["tenant", "owner", "serial"])
     op.create_index("ix_devices_tenant_serial", "devices", ["tenant", "serial"])
 
 
@@ -196,6 +225,29 @@ def _create_users() -> None:
     op.create_index("ix_users_tenant_serial", "users", ["tenant", "serial"])
 
 
+def _create_commands() -> None:
+    op.create_table(
+        "commands",
+        sa.Column("serial", _SERIAL, nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("client_id", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("arguments", sa.JSON(), nullable=False),
+        sa.Column("requested_by", sa.Text(), nullable=False),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("result", sa.JSON(none_as_null=True)),
+        sa.Column("created_ms", sa.BigInteger(), nullable=False),
+        sa.Column("expires_ms", sa.BigInteger(), nullable=False),
+        sa.Column("delivered_ms", sa.BigInteger()),
+        sa.Column("finished_ms", sa.BigInteger()),
+        sa.ForeignKeyConstraint(["client_id"], ["devices.client_id"], name="fk_commands_client_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("serial", name="pk_commands"),
+        sa.UniqueConstraint("id", name="uq_commands_id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_commands_client_id_serial", "commands", ["client_id", "serial"])
+
+
 def _create_credentials() -> None:
     op.create_table(
         "credentials",
@@ -226,6 +278,19 @@ def _create_credentials() -> None:
     op.create_index("ix_credentials_user_id", "credentials", ["user_id"])
 
 
+def _create_device_labels() -> None:
+    op.create_table(
+        "device_labels",
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("value", sa.Text(), nullable=False),
+        sa.Column("device", _SERIAL, nullable=False),
+        sa.ForeignKeyConstraint(["device"], ["devices.serial"], name="fk_device_labels_device", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("tenant", "kind", "value", "device", name="pk_device_labels"),
+    )
+    op.create_index("ix_device_labels_device", "device_labels", ["device"])
+
+
 def _create_known_addresses() -> None:
     op.create_table(
         "known_addresses",
@@ -235,3 +300,19 @@ def _create_known_addresses() -> None:
         sa.ForeignKeyConstraint(["user_id"], ["users.id"], name="fk_known_addresses_user_id", ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("user_id", "address", name="pk_known_addresses"),
     )
+
+
+def _create_sensors() -> None:
+    op.create_table(
+        "sensors",
+        sa.Column("device", _SERIAL, nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("type", sa.Text()),
+        sa.Column("unit", sa.Text()),
+        sa.Column("min", sa.Double()),
+        sa.Column("max", sa.Double()),
+        sa.ForeignKeyConstraint(["device"], ["devices.serial"], name="fk_sensors_device", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("device", "id", name="pk_sensors"),
+    )
+    op.create_index("ix_sensors_tenant_type", "sensors", ["tenant", "type"])
