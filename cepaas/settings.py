@@ -32,6 +32,7 @@ class Settings(BaseSettings):
     allow_plain_text: bool = False
     public_url: str | None = None
     trusted_proxies: Annotated[tuple[IPv4Network | IPv6Network, ...], NoDecode] = ()
+    mqtt_proxy_protocol: bool = False  # trusted proxies open each MQTT connection with a PROXY header
     # URLs may hold passwords, so they stay out of the repr.
     queue: str = Field("embedded", repr=False)
     database: str | None = Field(None, repr=False)

@@ -13,6 +13,8 @@ publishes_refused = Counter("cepaas_mqtt_publishes_refused_total", "MQTT publish
 events_published = Counter("cepaas_mqtt_events_published_total", "Complex events handed to the MQTT broker.")
 deliveries = Counter("cepaas_mqtt_deliveries_total", "Messages sent to MQTT subscribers.")
 deliveries_dropped = Counter("cepaas_mqtt_deliveries_dropped_total", "Messages dropped from a subscriber's backlog.")
+sessions_kept = Gauge("cepaas_mqtt_sessions_kept", "MQTT sessions that outlive their connections.")
+sessions_discarded = Counter("cepaas_mqtt_sessions_discarded_total", "Kept sessions that expired or lost their owner.")
 
 # The queue's producers
 messages = Counter("cepaas_messages_total", "Payloads stored in the queue, from MQTT and HTTP.")
@@ -34,3 +36,10 @@ apps_suspended = Gauge("cepaas_apps", "Deployed apps.", state="suspended")
 tenants_halted = Gauge("cepaas_tenants_halted", "Tenants whose log or checkpoint the engine cannot read.")
 checkpoints = Counter("cepaas_checkpoints_total", "Checkpoints written.")
 checkpoint_failures = Counter("cepaas_checkpoint_failures_total", "Checkpoints that could not be written.")
+
+# Policies and quotas
+policy_refusals = Counter("cepaas_policy_refusals_total", "Connections and messages that a policy refused.")
+senders_slowed = Counter("cepaas_slowed_messages_total", "Messages held back because their sender was over its rate.")
+policy_suspensions = Counter("cepaas_policy_suspensions_total", "Devices suspended for not complying.")
+quota_refusals = Counter("cepaas_quota_refusals_total", "Requests refused by a tenant's quota.")
+history_trimmed = Counter("cepaas_history_trimmed_total", "Events and dead letters deleted to keep within a quota.")

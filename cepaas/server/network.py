@@ -15,6 +15,8 @@ log = logging.getLogger(__name__)
 
 def check(settings: Settings) -> None:
     """Binds nothing, so a server that is refused has not been reachable even for a moment."""
+    if settings.mqtt_proxy_protocol and not settings.trusted_proxies:
+        raise SetupError("CEPAAS_MQTT_PROXY_PROTOCOL needs --trusted-proxies: only they may send the header")
     if settings.tls:
         tls.check_dates(settings.tls)
         tls.server_context(settings)

@@ -107,6 +107,7 @@ def test_bad_network_settings_say_what_would_work():
     for url in ("cep.example.org", "https://cep.example.org/api", "ftp://a", "https://me@a", "https://"):
         assert "such as https://" in refusal(public_url=url)
     assert "addresses or networks" in refusal(trusted_proxies="*")
+    assert "needs --trusted-proxies" in refusal(mqtt_proxy_protocol=True)
     assert "hunter2" not in refusal(sealing_key="hunter2")
     with pytest.raises(SetupError, match="--mqtt-port and --websocket-port are both"):
         preflight.check_ports(Settings(websocket_port=1883), [])
