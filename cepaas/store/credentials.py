@@ -8,29 +8,49 @@ import hashlib
 import secrets
 from collections.abc import Iterable
 from enum import StrEnum
+from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, bindparam, delete, select, update
 from sqlalchemy.orm import Session
 
-from cepaas.access import Kind, Principal, Role
+from cepaas.access import Kind, Principal, Proof, Role
 from cepaas.store.database import Database
-from cepaas.store.models import Counter, Credential, Device, now_ms
+from cepaas.store.models import Counter, Credential, Device, Tenant, now_ms
 
 _REVOCATIONS = Counter.name == "revocations"
 _IDS_PER_QUERY = 500
 
 
 class Form(StrEnum):
-    """What a secret is for. It starts with this word, so that people and scanners can tell what has leaked."""
+    """What a credential is for. A secret starts with this word, so that people and scanners can tell what leaked."""
 
     OPERATOR_TOKEN = "operator"
     API_KEY = "key"
+    SIGN_IN = "user"
     CLIENT_SECRET = "secret"
     ACCESS_TOKEN = "token"
+    REFRESH_TOKEN = "refresh"
+    CERTIFICATE = "certificate"
 
     @property
     def prefix(self) -> str:
         return f"cepaas_{self}_"
+
+
+_BEARER_FORMS = frozenset({Form.OPERATOR_TOKEN, Form.API_KEY, Form.SIGN_IN, Form.ACCESS_TOKEN})
+_PROOFS = {Form.CLIENT_SECRET: Proof.STATIC_SECRET, Form.CERTIFICATE: Proof.CERTIFICATE}
+
+
+class Found(NamedTuple):
+    """A credential that has neither expired nor been revoked, and whose it is."""
+
+    form: Form
+    principal: Principal
+    public_client: str | None
+
+
+def new_id() -> str:
+    return secrets.token_hex(12)
 
 
 def new_secret(form: Form) -> str:
@@ -42,43 +62,50 @@ def digest(secret: str) -> bytes:
 
 
 def new_credential(secret: str, form: Form, role: Role, **columns: str | int | None) -> Credential:
-    return Credential(id=secrets.token_hex(12), digest=digest(secret), form=form, role=role, **columns)
+    return Credential(id=new_id(), digest=digest(secret), form=form, role=role, **columns)
 
 
 def revoke(session: Session, *conditions: ColumnElement[bool]) -> int:
     """Delete the credentials that match, in a way that every `RevocationWatch` notices, and say how many there were."""
     count = session.connection().execute(delete(Credential).where(*conditions)).rowcount
     if count:
-        session.execute(update(Counter).where(_REVOCATIONS).values(value=Counter.value + 1))
+        announce(session)
     return count
 
 
+def announce(session: Session) -> None:
+    """Make every `RevocationWatch` look again. A transaction that suspends somebody or moves an expiry needs this."""
+    session.execute(update(Counter).where(_REVOCATIONS).values(value=Counter.value + 1))
+
+
 def authenticate(database: Database, user_name: str | None, secret: str) -> Principal | None:
-    """The member of a tenant behind an MQTT login: an API key or an access token under any name, or a device's own."""
-    found = _find(database, secret)
-    if found is None:
+    """The member of a tenant behind an MQTT login: an API key or a token under any name, or a device's own secret."""
+    found = find(database, digest(secret))
+    if found is None or found.principal.tenant is None or found.principal.suspended:
         return None
-    form, principal = found
-    if form is Form.CLIENT_SECRET:
-        return principal if _is_named(principal, user_name) else None
-    return None if principal.tenant is None else principal
+    return found.principal if found.form in _BEARER_FORMS or is_secret_of(found, user_name) else None
 
 
-def authenticate_bearer(database: Database, token: str) -> Principal | None:
-    """The party behind a bearer token. A device's secret is not one."""
-    found = _find(database, token)
-    return found[1] if found and found[0] is not Form.CLIENT_SECRET else None
+def authenticate_bearer(database: Database, token: str, *, suspended_too: bool = False) -> Principal | None:
+    """The party behind a bearer token. A device's secret is not one, and nor is a refresh token."""
+    found = find(database, digest(token))
+    if found is None or found.form not in _BEARER_FORMS:
+        return None
+    return found.principal if suspended_too or not found.principal.suspended else None
 
 
 def authenticate_client(database: Database, client_id: str, secret: str) -> Principal | None:
-    """The device behind a client secret. A token is not one, or it could renew itself for ever."""
-    found = _find(database, secret)
-    return found[1] if found and found[0] is Form.CLIENT_SECRET and _is_named(found[1], client_id) else None
+    """The device behind a client secret. A token is not one, or it could renew itself for ever.
+
+    A suspended device passes, since it needs a token for the check-in that may lift its suspension.
+    """
+    found = find(database, digest(secret))
+    return found.principal if found and is_secret_of(found, client_id) else None
 
 
-def _is_named(device: Principal, name: str | None) -> bool:
+def is_secret_of(found: Found, name: str | None) -> bool:
     # Two tenants may each have a "gw-1", but the secret has already said which is meant.
-    return name in (device.identity, device.id)
+    return found.form is Form.CLIENT_SECRET and name in (found.principal.identity, found.principal.id)
 
 
 _BY_DIGEST = (
@@ -88,30 +115,55 @@ _BY_DIGEST = (
         Credential.role,
         Credential.tenant,
         Credential.expires_ms,
-        Device.id,
-        Device.client_id,
+        Credential.public_client,
+        Credential.client_id,
+        Credential.user_id,
+        Credential.name,
+        Device.id.label("device"),
+        Device.suspended_ms,
     )
-    .outerjoin(Device)
-    .where(Credential.digest == bindparam("digest"))
+    .outerjoin(Device, Device.client_id == Credential.client_id)
+    .outerjoin(Tenant, Tenant.id == Credential.tenant)
+    .where(Credential.digest == bindparam("digest"), Tenant.suspended_ms.is_(None))
 )
 
 
-def _find(database: Database, secret: str) -> tuple[Form, Principal] | None:
+def find(database: Database, sha256: bytes) -> Found | None:
     with database.read() as session:
-        row = session.connection().execute(_BY_DIGEST, {"digest": digest(secret)}).first()
-    if row is None:
+        row = session.connection().execute(_BY_DIGEST, {"digest": sha256}).first()
+    if row is None or (row.expires_ms is not None and row.expires_ms <= now_ms()):
         return None
-    credential_id, form, role, tenant, expires_ms, device, client_id = row
-    if expires_ms is not None and expires_ms <= now_ms():
-        return None
-    kind = Kind.DEVICE if device else Kind.API_KEY if tenant else Kind.SERVICE
-    return Form(form), Principal(
-        tenant, kind, device or credential_id, Role(role), client_id or credential_id, credential_id, expires_ms
+    if row.device:
+        kind, name, identity = Kind.DEVICE, row.device, row.client_id
+    elif row.user_id:
+        kind, name, identity = Kind.USER, row.name, row.user_id
+    else:
+        kind, name, identity = Kind.API_KEY if row.tenant else Kind.SERVICE, row.id, row.id
+    form = Form(row.form)
+    principal = Principal(
+        row.tenant,
+        kind,
+        name,
+        Role(row.role),
+        identity,
+        row.id,
+        row.expires_ms,
+        proof=_PROOFS.get(form, Proof.ACCESS_TOKEN),
+        suspended=row.suspended_ms is not None,
     )
+    return Found(form, principal, row.public_client)
+
+
+_USABLE = (
+    select(Credential.id, Credential.expires_ms)
+    .outerjoin(Device, Device.client_id == Credential.client_id)
+    .outerjoin(Tenant, Tenant.id == Credential.tenant)
+    .where(Credential.id.in_(bindparam("ids")), Device.suspended_ms.is_(None), Tenant.suspended_ms.is_(None))
+)
 
 
 class RevocationWatch:
-    """Tells which credentials in use have been revoked or have expired. For one caller at a time.
+    """Tells which credentials in use are revoked, have expired or are suspended. For one caller at a time.
 
     While nothing is revoked and nobody new connects, a call reads one row however many credentials are in use.
     """
@@ -119,7 +171,7 @@ class RevocationWatch:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._revocations: int | None = None
-        self._expiry_ms: dict[str, int | None] = {}  # of those that existed when the count was `_revocations`
+        self._expiry_ms: dict[str, int | None] = {}  # of those that were usable when the count was `_revocations`
 
     def invalid(self, credential_ids: Iterable[str]) -> set[str]:
         in_use = set(credential_ids)
@@ -130,8 +182,7 @@ class RevocationWatch:
             expiry_ms = {key: unchanged[key] for key in in_use & unchanged.keys()}
             unknown = list(in_use - expiry_ms.keys())
             for start in range(0, len(unknown), _IDS_PER_QUERY):
-                among = Credential.id.in_(unknown[start : start + _IDS_PER_QUERY])
-                for key, expires_ms in session.execute(select(Credential.id, Credential.expires_ms).where(among)):
+                for key, expires_ms in session.execute(_USABLE, {"ids": unknown[start : start + _IDS_PER_QUERY]}):
                     expiry_ms[key] = expires_ms
         self._revocations, self._expiry_ms = revocations, expiry_ms
         now = now_ms()

@@ -1,0 +1,65 @@
+"""Encrypts the secrets that the server must read back, so that a copy of the database alone gives none away."""
+
+import os
+import secrets
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+
+from cepaas.settings import Settings
+from cepaas.store.database import StoreError
+
+KEY_FILE = "sealing.key"
+_FORMAT_VERSION = 1
+_NONCE_BYTES = 12
+
+
+class Sealer:
+    """A value opens only under the label that it was sealed with, so it cannot be moved to another tenant's row."""
+
+    def __init__(self, key: str) -> None:
+        self._cipher = AESGCM(HKDF(SHA256(), 32, salt=None, info=b"cepaas sealing").derive(key.strip().encode()))
+
+    def seal(self, value: bytes, label: str) -> bytes:
+        nonce = secrets.token_bytes(_NONCE_BYTES)
+        return bytes([_FORMAT_VERSION]) + nonce + self._cipher.encrypt(nonce, value, label.encode())
+
+    def open(self, sealed: bytes, label: str) -> bytes:
+        version, nonce, encrypted = sealed[0], sealed[1 : 1 + _NONCE_BYTES], sealed[1 + _NONCE_BYTES :]
+        if version > _FORMAT_VERSION:
+            raise StoreError(f"{label} was sealed by a newer release, in format {version}; upgrade this server")
+        try:
+            return self._cipher.decrypt(nonce, encrypted, label.encode())
+        except InvalidTag:
+            raise StoreError(
+                f"{label} was sealed with another key; restore CEPAAS_SEALING_KEY or the file {KEY_FILE}"
+            ) from None
+
+
+def open_sealer(settings: Settings) -> Sealer:
+    """With the operator's key or, failing that, with one that is made on first use and kept in the data directory."""
+    if settings.sealing_key is not None:
+        return Sealer(settings.sealing_key.get_secret_value())
+    path = settings.folder() / KEY_FILE
+    if not path.exists():
+        _create_key(path)
+    return Sealer(path.read_text())
+
+
+def _create_key(path: Path) -> None:
+    """A link appears whole and never replaces a file, so those who race to make the key all end up with one."""
+    with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft:
+        print(secrets.token_hex(32), file=draft, flush=True)
+        os.fsync(draft.fileno())
+        with suppress(FileExistsError):
+            os.link(draft.name, path)
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
