@@ -14,15 +14,25 @@ def upgrade() -> None:
     _create_counters()
     _create_dead_letters()
     _create_events()
+    _create_storage_use()
     _create_tenants()
     _create_throttles()
+    _create_acceptances()
+    _create_agreements()
     _create_apps()
+    _create_authorities()
     _create_devices()
+    _create_enrollment_tokens()
     _create_outbox()
+    _create_policy_revisions()
+    _create_policy_versions()
+    _create_quotas()
     _create_users()
     _create_commands()
+    _create_compliance()
     _create_credentials()
     _create_device_labels()
+    _create_device_requests()
     _create_known_addresses()
     _create_sensors()
 
@@ -96,6 +106,18 @@ def _create_events() -> None:
     op.create_index("ix_events_tenant_stream_serial", "events", ["tenant", "stream", "serial"])
 
 
+def _create_storage_use() -> None:
+    op.create_table(
+        "storage_use",
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("size_bytes", sa.BigInteger(), nullable=False),
+        sa.Column("trimmed_rows", sa.BigInteger(), nullable=False),
+        sa.Column("trimmed_until_ms", sa.BigInteger()),
+        sa.PrimaryKeyConstraint("tenant", "kind", name="pk_storage_use"),
+    )
+
+
 def _create_tenants() -> None:
     op.create_table(
         "tenants",
@@ -125,6 +147,41 @@ def _create_throttles() -> None:
     op.create_index("ix_throttles_forgiven_ms", "throttles", ["forgiven_ms"])
 
 
+def _create_acceptances() -> None:
+    op.create_table(
+        "acceptances",
+        sa.Column("serial", _SERIAL, nullable=False),
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("version", sa.BigInteger(), nullable=False),
+        sa.Column("user", sa.Text(), nullable=False),
+        sa.Column("user_id", sa.Text(), nullable=False),
+        sa.Column("device", sa.Text(), nullable=False),
+        sa.Column("client_id", sa.Text(), nullable=False),
+        sa.Column("ownership", sa.Text(), nullable=False),
+        sa.Column("accepted_ms", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["tenant"], ["tenants.id"], name="fk_acceptances_tenant"),
+        sa.PrimaryKeyConstraint("serial", name="pk_acceptances"),
+        sa.UniqueConstraint("user_id", "client_id", "version", name="uq_acceptances_user_id_client_id_version"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_acceptances_tenant_serial", "acceptances", ["tenant", "serial"])
+
+
+def _create_agreements() -> None:
+    op.create_table(
+        "agreements",
+        sa.Column("serial", _SERIAL, nullable=False),
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("version", sa.BigInteger(), nullable=False),
+        sa.Column("text", sa.Text(), nullable=False),
+        sa.Column("created_ms", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["tenant"], ["tenants.id"], name="fk_agreements_tenant"),
+        sa.PrimaryKeyConstraint("serial", name="pk_agreements"),
+        sa.UniqueConstraint("tenant", "version", name="uq_agreements_tenant_version"),
+        sqlite_autoincrement=True,
+    )
+
+
 def _create_apps() -> None:
     op.create_table(
         "apps",
@@ -142,6 +199,20 @@ def _create_apps() -> None:
         sa.ForeignKeyConstraint(["tenant"], ["tenants.id"], name="fk_apps_tenant"),
         sa.PrimaryKeyConstraint("serial", name="pk_apps"),
         sa.UniqueConstraint("tenant", "name", name="uq_apps_tenant_name"),
+        sqlite_autoincrement=True,
+    )
+
+
+def _create_authorities() -> None:
+    op.create_table(
+        "authorities",
+        sa.Column("serial", _SERIAL, nullable=False),
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("certificate", sa.Text(), nullable=False),
+        sa.Column("sealed_key", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(["tenant"], ["tenants.id"], name="fk_authorities_tenant"),
+        sa.PrimaryKeyConstraint("serial", name="pk_authorities"),
+        sa.UniqueConstraint("tenant", name="uq_authorities_tenant"),
         sqlite_autoincrement=True,
     )
 
@@ -189,6 +260,28 @@ def _create_devices() -> None:
     op.create_index("ix_devices_tenant_serial", "devices", ["tenant", "serial"])
 
 
+def _create_enrollment_tokens() -> None:
+    op.create_table(
+        "enrollment_tokens",
+        sa.Column("serial", _SERIAL, nullable=False),
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("digest", sa.LargeBinary(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("groups", sa.JSON(), nullable=False),
+        sa.Column("uses", sa.BigInteger(), nullable=False),
+        sa.Column("uses_max", sa.BigInteger(), nullable=False),
+        sa.Column("created_ms", sa.BigInteger(), nullable=False),
+        sa.Column("expires_ms", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["tenant"], ["tenants.id"], name="fk_enrollment_tokens_tenant"),
+        sa.PrimaryKeyConstraint("serial", name="pk_enrollment_tokens"),
+        sa.UniqueConstraint("digest", name="uq_enrollment_tokens_digest"),
+        sa.UniqueConstraint("id", name="uq_enrollment_tokens_id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_enrollment_tokens_tenant_serial", "enrollment_tokens", ["tenant", "serial"])
+
+
 def _create_outbox() -> None:
     op.create_table(
         "outbox",
@@ -198,6 +291,55 @@ def _create_outbox() -> None:
         sa.Column("record", sa.LargeBinary(), nullable=False),
         sa.ForeignKeyConstraint(["tenant"], ["tenants.id"], name="fk_outbox_tenant"),
         sa.PrimaryKeyConstraint("tenant", "sequence", name="pk_outbox"),
+    )
+
+
+def _create_policy_revisions() -> None:
+    op.create_table(
+        "policy_revisions",
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("revision", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["tenant"], ["tenants.id"], name="fk_policy_revisions_tenant"),
+        sa.PrimaryKeyConstraint("tenant", name="pk_policy_revisions"),
+    )
+
+
+def _create_policy_versions() -> None:
+    op.create_table(
+        "policy_versions",
+        sa.Column("serial", _SERIAL, nullable=False),
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("version", sa.BigInteger(), nullable=False),
+        sa.Column("is_current", sa.Boolean(), nullable=False),
+        sa.Column("group", sa.Text()),
+        sa.Column("device", sa.Text()),
+        sa.Column("priority", sa.BigInteger(), nullable=False),
+        sa.Column("format_version", sa.BigInteger(), nullable=False),
+        sa.Column("rules", sa.JSON(), nullable=False),
+        sa.Column("sealed_secrets", sa.LargeBinary()),
+        sa.Column("author", sa.Text(), nullable=False),
+        sa.Column("created_ms", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["tenant"], ["tenants.id"], name="fk_policy_versions_tenant"),
+        sa.PrimaryKeyConstraint("serial", name="pk_policy_versions"),
+        sa.UniqueConstraint("tenant", "name", "version", name="uq_policy_versions_tenant_name_version"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(
+        "ix_policy_versions_tenant_is_current_serial", "policy_versions", ["tenant", "is_current", "serial"]
+    )
+
+
+def _create_quotas() -> None:
+    op.create_table(
+        "quotas",
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("devices", sa.BigInteger()),
+        sa.Column("apps", sa.BigInteger()),
+        sa.Column("messages_per_second", sa.Double()),
+        sa.Column("storage_bytes", sa.BigInteger()),
+        sa.ForeignKeyConstraint(["tenant"], ["tenants.id"], name="fk_quotas_tenant"),
+        sa.PrimaryKeyConstraint("tenant", name="pk_quotas"),
     )
 
 
@@ -248,6 +390,32 @@ def _create_commands() -> None:
     op.create_index("ix_commands_client_id_serial", "commands", ["client_id", "serial"])
 
 
+def _create_compliance() -> None:
+    op.create_table(
+        "compliance",
+        sa.Column("serial", _SERIAL, nullable=False),
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("client_id", sa.Text(), nullable=False),
+        sa.Column("reported", sa.JSON(), nullable=False),
+        sa.Column("reported_ms", sa.BigInteger(), nullable=False),
+        sa.Column("revision", sa.BigInteger(), nullable=False),
+        sa.Column("compliant", sa.Boolean(), nullable=False),
+        sa.Column("reasons", sa.JSON(), nullable=False),
+        sa.Column("violating_since_ms", sa.BigInteger()),
+        sa.Column("suspend_at_ms", sa.BigInteger()),
+        sa.ForeignKeyConstraint(
+            ["client_id"], ["devices.client_id"], name="fk_compliance_client_id", ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(["tenant"], ["tenants.id"], name="fk_compliance_tenant"),
+        sa.PrimaryKeyConstraint("serial", name="pk_compliance"),
+        sa.UniqueConstraint("client_id", name="uq_compliance_client_id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_compliance_suspend_at_ms", "compliance", ["suspend_at_ms"])
+    op.create_index("ix_compliance_tenant_revision", "compliance", ["tenant", "revision"])
+    op.create_index("ix_compliance_tenant_serial", "compliance", ["tenant", "serial"])
+
+
 def _create_credentials() -> None:
     op.create_table(
         "credentials",
@@ -259,6 +427,8 @@ def _create_credentials() -> None:
         sa.Column("tenant", sa.Text()),
         sa.Column("client_id", sa.Text()),
         sa.Column("user_id", sa.Text()),
+        sa.Column("parent_id", sa.Text()),
+        sa.Column("public_client", sa.Text()),
         sa.Column("name", sa.Text()),
         sa.Column("created_ms", sa.BigInteger(), nullable=False),
         sa.Column("expires_ms", sa.BigInteger()),
@@ -289,6 +459,38 @@ def _create_device_labels() -> None:
         sa.PrimaryKeyConstraint("tenant", "kind", "value", "device", name="pk_device_labels"),
     )
     op.create_index("ix_device_labels_device", "device_labels", ["device"])
+
+
+def _create_device_requests() -> None:
+    op.create_table(
+        "device_requests",
+        sa.Column("serial", _SERIAL, nullable=False),
+        sa.Column("digest", sa.LargeBinary(), nullable=False),
+        sa.Column("user_code", sa.Text(), nullable=False),
+        sa.Column("public_client", sa.Text()),
+        sa.Column("address", sa.Text(), nullable=False),
+        sa.Column("device_id", sa.Text(), nullable=False),
+        sa.Column("hardware_id", sa.Text()),
+        sa.Column("client_id", sa.Text()),
+        sa.Column("user_id", sa.Text()),
+        sa.Column("ticket_digest", sa.LargeBinary()),
+        sa.Column("approved", sa.Boolean()),
+        sa.Column("interval_seconds", sa.BigInteger(), nullable=False),
+        sa.Column("polled_ms", sa.BigInteger()),
+        sa.Column("expires_ms", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["client_id"], ["devices.client_id"], name="fk_device_requests_client_id", ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(["user_id"], ["users.id"], name="fk_device_requests_user_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("serial", name="pk_device_requests"),
+        sa.UniqueConstraint("digest", name="uq_device_requests_digest"),
+        sa.UniqueConstraint("ticket_digest", name="uq_device_requests_ticket_digest"),
+        sa.UniqueConstraint("user_code", name="uq_device_requests_user_code"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_device_requests_address", "device_requests", ["address"])
+    op.create_index("ix_device_requests_client_id", "device_requests", ["client_id"])
+    op.create_index("ix_device_requests_expires_ms", "device_requests", ["expires_ms"])
 
 
 def _create_known_addresses() -> None:
