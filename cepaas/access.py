@@ -6,6 +6,7 @@ from enum import StrEnum
 
 # Tenant, device and app ids. They appear in topics and paths, so they hold no separator and no wildcard.
 ID_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}"
+USER_NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_.@+'-]{0,127}"  # room for an email address
 
 
 class Kind(StrEnum):
@@ -15,6 +16,14 @@ class Kind(StrEnum):
     USER = "user"
     API_KEY = "api_key"
     DEVICE = "device"
+
+
+class Proof(StrEnum):
+    """What kind of credential was shown."""
+
+    ACCESS_TOKEN = "access_token"
+    STATIC_SECRET = "static_secret"
+    CERTIFICATE = "certificate"
 
 
 class Role(StrEnum):
@@ -73,6 +82,8 @@ class Principal:
     identity: str
     credential_id: str  # the secret that was shown, which can be revoked or expire on its own
     expires_ms: int | None = None
+    proof: Proof = Proof.ACCESS_TOKEN
+    suspended: bool = False  # a suspended device may only check in
 
     def may(self, right: Right) -> bool:
         """Whether the role has the right. It says nothing of where: see `reaches`."""

@@ -11,6 +11,7 @@ from cepaas.doorbell import Doorbell
 from cepaas.queue import Appender, Producer
 from cepaas.settings import Settings
 from cepaas.store import Database, audit
+from cepaas.store.sealing import Sealer, open_sealer
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Context:
     relay: Relay
     access_bell: Doorbell  # ring it after a revocation has committed, and the broker drops the connections at once
     refusals: audit.Refusals
+    sealer: Sealer
     # Compiling is all CPU. One at a time leaves threads, and most of the interpreter, to everybody's other requests.
     compiling: asyncio.Lock = field(default_factory=asyncio.Lock)
 
@@ -34,6 +36,8 @@ async def open_context(settings: Settings, database: Database, producer: Produce
         stack.push_async_callback(appender.close)
         access_bell = stack.enter_context(Doorbell(settings, "access"))
         refusals = stack.enter_context(audit.Refusals(database))
-        context = Context(settings, database, appender, Relay(database, appender), access_bell, refusals)
+        context = Context(
+            settings, database, appender, Relay(database, appender), access_bell, refusals, open_sealer(settings)
+        )
         await stack.enter_async_context(housekeeping.running(context))
         yield context

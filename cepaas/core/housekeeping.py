@@ -8,16 +8,19 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from sqlalchemy import ColumnElement, delete, select
+from sqlalchemy.orm import Session
 
 from cepaas.core import limits
 from cepaas.store import Database
 from cepaas.store.models import Credential, Listed, StoredDeadLetter, StoredEvent, Tenant, now_ms
+from cepaas.store.models.people import AuditEntry, Throttle
 
 if TYPE_CHECKING:
     from cepaas.core.context import Context
 
 RELAY_SECONDS = 1.0
 PRUNE_SECONDS = 60.0
+_THROTTLE_GRACE_MS = 60_000  # so that a row is not deleted under a guess that has just made it
 _ROWS_PER_DELETE = 2000
 _PAUSE_SECONDS = 0.05  # between deletes, so that the engine gets its turn to write alarms
 
@@ -25,6 +28,7 @@ log = logging.getLogger(__name__)
 
 
 Job = Callable[["Context"], Awaitable[None]]
+_Unwanted = tuple[type[Listed], ColumnElement[bool]]
 _jobs: list[tuple[str, Job, float]] = []
 _expiring: list[tuple[type[Listed], Callable[[], ColumnElement[bool]]]] = []
 
@@ -74,35 +78,42 @@ async def _repeat(what: str, work: Callable[[], Awaitable[None]], every_seconds:
 
 
 async def prune(database: Database) -> None:
-    """Delete expired tokens, deleted tenants' history, and each tenant's oldest dead letters beyond its limit."""
+    """Delete what has expired, what deleted tenants left, and the oldest of what is over a tenant's limit."""
     for model, unwanted in await asyncio.to_thread(_unwanted, database):
         while await asyncio.to_thread(_delete_some, database, model, unwanted):  # noqa: ASYNC110
             await asyncio.sleep(_PAUSE_SECONDS)
 
 
-def _unwanted(database: Database) -> list[tuple[type[Listed], ColumnElement[bool]]]:
+def _unwanted(database: Database) -> list[_Unwanted]:
     # Readings that were in the log when a tenant was deleted may still add to its history, so this is never finished.
     deleted = select(Tenant.id).where(Tenant.deleted_ms.is_not(None))
-    unwanted: list[tuple[type[Listed], ColumnElement[bool]]] = [
+    unwanted: list[_Unwanted] = [
         (Credential, Credential.expires_ms <= now_ms()),
+        (Throttle, Throttle.forgiven_ms <= now_ms() - _THROTTLE_GRACE_MS),
+        (AuditEntry, AuditEntry.tenant.in_(deleted)),
         (StoredEvent, StoredEvent.tenant.in_(deleted)),
         (StoredDeadLetter, StoredDeadLetter.tenant.in_(deleted)),
         *((model, condition()) for model, condition in _expiring),
     ]
-    newest_beyond_limit = (
-        select(StoredDeadLetter.serial)
-        .where(StoredDeadLetter.tenant == Tenant.id)
-        .order_by(StoredDeadLetter.serial.desc())
-        .offset(limits.DEAD_LETTERS_PER_TENANT_MAX)
-        .limit(1)
-        .scalar_subquery()
-    )
     with database.read() as session:
-        for tenant, serial in session.execute(select(Tenant.id, newest_beyond_limit)):
-            if serial is not None:
-                excess = (StoredDeadLetter.tenant == tenant) & (StoredDeadLetter.serial <= serial)
-                unwanted.append((StoredDeadLetter, excess))
+        for tenant in [None, *session.scalars(select(Tenant.id).where(Tenant.deleted_ms.is_(None)))]:
+            audited = AuditEntry.tenant == tenant
+            unwanted += _oldest(
+                session, AuditEntry, audited & ~AuditEntry.refused, limits.AUDITED_CHANGES_PER_TENANT_MAX
+            )
+            unwanted += _oldest(
+                session, AuditEntry, audited & AuditEntry.refused, limits.AUDITED_REFUSALS_PER_TENANT_MAX
+            )
+            unwanted += _oldest(
+                session, StoredDeadLetter, StoredDeadLetter.tenant == tenant, limits.DEAD_LETTERS_PER_TENANT_MAX
+            )
     return unwanted
+
+
+def _oldest(session: Session, model: type[Listed], among: ColumnElement[bool], keep: int) -> list[_Unwanted]:
+    """Those beyond the newest `keep`, if there are any."""
+    last = session.scalar(select(model.serial).where(among).order_by(model.serial.desc()).offset(keep).limit(1))
+    return [] if last is None else [(model, among & (model.serial <= last))]
 
 
 def _delete_some(database: Database, model: type[Listed], unwanted: ColumnElement[bool]) -> bool:
@@ -111,5 +122,5 @@ def _delete_some(database: Database, model: type[Listed], unwanted: ColumnElemen
         serials = session.scalars(select(model.serial).where(unwanted).limit(_ROWS_PER_DELETE)).all()
     if serials:
         with database.write() as session:
-            session.connection().execute(delete(model).where(model.serial.in_(serials)))
+            session.connection().execute(delete(model).where(model.serial.in_(serials), unwanted))
     return len(serials) == _ROWS_PER_DELETE

@@ -16,15 +16,12 @@ Row = TypeVar("Row", bound=Listed)
 class Window(NamedTuple):
     after: int  # a serial; 0 is before the first
     limit: int
+    cursor_after: Callable[[int], str] = str
 
 
 class Rows(NamedTuple, Generic[Row]):
     rows: list[Row]
-    more: bool
-
-    @property
-    def cursor(self) -> str | None:
-        return str(self.rows[-1].serial) if self.more else None
+    cursor: str | None  # of the next page, if there is one
 
 
 def read_page(
@@ -45,7 +42,7 @@ def read_page(
     ):
         for row in found:
             if len(rows) == window.limit or total_bytes >= limits.PAGE_BYTES_MAX:
-                return Rows(rows, more=True)
+                return Rows(rows, window.cursor_after(rows[-1].serial))
             rows.append(row)
             total_bytes += size_bytes(row)
-    return Rows(rows, more=False)
+    return Rows(rows, None)

@@ -1,6 +1,7 @@
 """The audit log: who changed what, and who was refused. Callers never put a secret or a reading into it."""
 
 import logging
+import re
 import threading
 from collections import Counter
 from typing import NamedTuple, Self
@@ -19,6 +20,8 @@ FLUSH_SECONDS = 1.0
 # Different refusals that one flush writes. Any more are only counted.
 REFUSALS_PER_TENANT_MAX = 20
 REFUSALS_MAX = 500
+
+_SERVER_MADE_SECRET = re.compile(r"(cepaas_[a-z_]+_)[0-9a-f]{32,}")  # pasted where an id belongs
 
 log = logging.getLogger(__name__)
 
@@ -106,5 +109,6 @@ def _row(entry: Entry, *, refused: bool, count: int) -> AuditEntry:
 
 def _printable(text: str) -> str:
     """Much of it is a stranger's text: it must not pass for a second entry, or steer the reader's terminal."""
-    escaped = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text[:TEXT_CHARACTERS_MAX])
+    text = _SERVER_MADE_SECRET.sub(r"\1…", text[: 2 * TEXT_CHARACTERS_MAX])
+    escaped = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
     return escaped[:TEXT_CHARACTERS_MAX]

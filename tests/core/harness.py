@@ -13,6 +13,7 @@ from cepaas.store import open_database
 
 OPERATOR = "the-operator-of-this-test"
 METRICS = "the-collector-of-this-test"
+PASSWORD = "marmalade tram lantern"
 SOURCE = "define stream HR (patient string, value int);\nfrom HR[value > 120] select patient insert into Fast;"
 
 
@@ -51,12 +52,32 @@ class Core:
             return [record for batch in consumer.read(tenant, 0, 1 << 30) for record in batch.records]
 
 
+def new_address():
+    """One that no other test has been throttled at, from the range kept for documentation."""
+    return f"2001:db8:{secrets.token_hex(2)}:{secrets.token_hex(2)}::1"
+
+
+def _with_addresses(application):
+    """A request seems to come from the address in its "test-address" header."""
+
+    def middleware(app):
+        async def relabel(scope, receive, send):
+            if address := dict(scope.get("headers", ())).get(b"test-address"):
+                scope["client"] = (address.decode(), 0)
+            await app(scope, receive, send)
+
+        return relabel
+
+    application.add_middleware(middleware)
+    return application
+
+
 @contextmanager
 def running_core(folder):
     settings = Settings(data=folder, admin_token=OPERATOR, metrics_token=METRICS, payload_bytes_max=4096)
     with closing(open_database(settings.database_url)) as database:
         producer = UnreliableProducer(open_producer(settings))
-        with TestClient(create_application(settings, database, producer)) as client:
+        with TestClient(_with_addresses(create_application(settings, database, producer))) as client:
             yield Core(settings, database, producer, client)
 
 
@@ -66,6 +87,7 @@ class Ward:
     def __init__(self, core):
         self.core = core
         self.id = f"ward-{secrets.token_hex(4)}"
+        self.address = new_address()
         self.path = f"/api/v1/tenants/{self.id}"
         core.call("POST", "/api/v1/tenants", json={"id": self.id}).raise_for_status()
         self.token = self.key("admin")["token"]
@@ -75,6 +97,18 @@ class Ward:
 
     def key(self, role):
         return self.call("POST", "/api-keys", OPERATOR, json={"name": role, "role": role}).raise_for_status().json()
+
+    def add_user(self, name="ann", role="admin", password=PASSWORD):
+        body = {"name": name, "role": role, "password": password}
+        return self.call("POST", "/users", json=body).raise_for_status().json()
+
+    def sign_in(self, name="ann", password=PASSWORD, address=None):
+        body = {"organisation": self.id, "user": name, "password": password}
+        return self.core.call("POST", "/api/v1/sign-in", None, {"test-address": address or self.address}, json=body)
+
+    def user_token(self, name="ann", role="admin"):
+        self.add_user(name, role)
+        return self.sign_in(name).raise_for_status().json()["token"]
 
     def enroll(self, device="gw-1"):
         return self.call("POST", "/devices", json={"id": device}).raise_for_status().json()

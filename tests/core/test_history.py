@@ -48,7 +48,7 @@ def test_pages_cover_the_list_with_no_empty_one_at_the_end(ward, limit, sizes):
     assert ids(pages[0] + pages[1]) == list(range(1200))
 
 
-@pytest.mark.parametrize("query", ["limit=0", "limit=many", "cursor=-1", "cursor=" + "9" * 19])
+@pytest.mark.parametrize("query", ["limit=0", "limit=many", "cursor=-1", "cursor=1", "cursor=" + "9" * 19])
 def test_bad_paging_is_explained(ward, query):
     assert query.partition("=")[0] in problem(ward.call("GET", f"/events?{query}"), 422)["detail"]
 

@@ -1,5 +1,4 @@
 from datetime import datetime
-from typing import Literal
 
 from fastapi import APIRouter
 from pydantic import BaseModel, Field
@@ -9,7 +8,7 @@ from cepaas.core.api_keys import service
 from cepaas.core.errors import LimitReached
 from cepaas.core.web.guard import Core, GuardedRoute, needs
 from cepaas.core.web.problems import documented
-from cepaas.core.web.shapes import TENANT_PATH, Body, Id, Label, Page, Paging, instant
+from cepaas.core.web.shapes import TENANT_PATH, Body, Id, Label, MemberRole, Page, Paging, instant
 from cepaas.store.models import Credential
 
 router = APIRouter(prefix=f"{TENANT_PATH}/api-keys", tags=["API keys"], route_class=GuardedRoute)
@@ -17,7 +16,7 @@ router = APIRouter(prefix=f"{TENANT_PATH}/api-keys", tags=["API keys"], route_cl
 
 class NewApiKey(Body):
     name: Label
-    role: Literal["admin", "clinician", "assistant", "viewer"]
+    role: MemberRole
 
 
 class ApiKey(BaseModel):

@@ -22,10 +22,11 @@ class NewTenant(Body):
 class Tenant(BaseModel):
     id: str
     created: datetime
+    suspended: bool
 
 
 def _show(tenant: models.Tenant) -> Tenant:
-    return Tenant(id=tenant.id, created=instant(tenant.created_ms))
+    return Tenant(id=tenant.id, created=instant(tenant.created_ms), suspended=tenant.suspended_ms is not None)
 
 
 @router.post("", status_code=201, responses=documented(Conflict), openapi_extra=needs(Right.OPERATE))
@@ -41,6 +42,19 @@ def list_tenants(window: Paging, core: Core) -> Page[Tenant]:
 @router.get("/{tenant}", openapi_extra=needs(Right.READ))
 def get_tenant(tenant: Id, core: Core) -> Tenant:
     return _show(service.get(core.database, tenant))
+
+
+@router.post("/{tenant}/suspend", openapi_extra=needs(Right.OPERATE))
+def suspend_tenant(tenant: Id, core: Core) -> Tenant:
+    """Refuse all its credentials and drop its connections, until it is resumed. Its readings are refused too."""
+    suspended = service.set_suspended(core.database, tenant, True)
+    core.access_bell.ring()
+    return _show(suspended)
+
+
+@router.post("/{tenant}/resume", openapi_extra=needs(Right.OPERATE))
+def resume_tenant(tenant: Id, core: Core) -> Tenant:
+    return _show(service.set_suspended(core.database, tenant, False))
 
 
 @router.delete("/{tenant}", status_code=204, openapi_extra=needs(Right.OPERATE))

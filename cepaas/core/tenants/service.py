@@ -42,6 +42,15 @@ def page(database: Database, window: Window) -> Rows[Tenant]:
     return read_page(database, Tenant, window, Tenant.deleted_ms.is_(None))
 
 
+def set_suspended(database: Database, tenant: str, suspended: bool) -> Tenant:
+    """None of a suspended tenant's credentials works. Nothing is deleted, so resuming undoes it."""
+    with database.write() as session:
+        owner = lock(session, tenant)
+        owner.suspended_ms = (owner.suspended_ms or now_ms()) if suspended else None
+        credentials.announce(session)
+    return owner
+
+
 def remove(database: Database, tenant: str) -> None:
     """Revoke its credentials and stop its apps. Its history, out of reach from now on, is left to housekeeping.
 

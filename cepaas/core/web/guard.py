@@ -2,6 +2,7 @@
 
 import hmac
 from collections.abc import Callable, Coroutine
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import Depends, Request, Response
@@ -10,13 +11,16 @@ from fastapi.routing import APIRoute
 
 from cepaas.access import Kind, Principal, Right, Role
 from cepaas.core.context import Context
-from cepaas.core.errors import Forbidden, NoSuchTenant, Unauthenticated
+from cepaas.core.errors import Forbidden, LimitReached, NoSuchTenant, Throttled, Unauthenticated, Unavailable
 from cepaas.core.tenants import service as tenants
-from cepaas.core.web import bodies
+from cepaas.core.web import bodies, trail
+from cepaas.core.web.trail import address_of as address_of
 from cepaas.settings import Settings
 from cepaas.store import credentials
 
 RIGHT_KEY = "x-right"
+_TRAFFIC = {Right.PUBLISH, Right.CHECK_IN}  # devices at their work, which is not a change to audit
+_AUDITED_REFUSALS = (Unauthenticated, Forbidden, NoSuchTenant, LimitReached, Throttled)
 
 
 def needs(right: Right) -> dict[str, Any]:
@@ -24,19 +28,54 @@ def needs(right: Right) -> dict[str, Any]:
     return {RIGHT_KEY: right.name.lower(), "security": [{"bearer": []}, {"device": []}]}
 
 
+class PublicRoute(APIRoute):
+    """A route that needs no token. Its JSON body is bounded all the same."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def bounded(request: Request) -> Response:
+            response = await handle(await bodies.as_json(request) if self.body_field else request)
+            response.headers["Cache-Control"] = "no-store"
+            return response
+
+        return bounded
+
+
 class GuardedRoute(APIRoute):
-    """A route that needs a right and, if its path has a `{tenant}`, a caller who reaches that tenant."""
+    """A route that needs a right and, if its path has a `{tenant}`, a caller who reaches that tenant.
+
+    It writes changes and refusals to the audit log.
+    """
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         assert self.openapi_extra, f"{self.path} must say what right it needs"
         right = Right[self.openapi_extra[RIGHT_KEY].upper()]
         handle = super().get_route_handler()
+        is_change = self.methods != {"GET"} and right not in _TRAFFIC
+
+        async def audited(request: Request) -> Response:
+            body = await request.body() if self.body_field else b""
+            context, caller = request.app.state.context, request.state.caller
+            record = partial(run_in_threadpool, trail.record_change, context, request, self.name, caller, body)
+            try:
+                response = await handle(request)
+            except Unavailable:
+                await record(None)
+                raise
+            if response.status_code < 400:
+                await record(response)
+            return response
 
         async def guarded(request: Request) -> Response:
-            request.state.caller = await run_in_threadpool(
-                _admit, request.app.state.context, _bearer_token(request), request.path_params.get("tenant"), right
-            )
-            response = await handle(await bodies.as_json(request) if self.body_field else request)
+            request.state.caller = None
+            try:
+                await run_in_threadpool(_admit, request, right)
+                bounded = await bodies.as_json(request) if self.body_field else request
+                response = await (audited if is_change else handle)(bounded)
+            except _AUDITED_REFUSALS as refusal:
+                trail.note_refusal(request.app.state.context, request, self.name, request.state.caller, refusal)
+                raise
             response.headers["Cache-Control"] = "no-store"  # answers hold secrets and patients' data
             return response
 
@@ -50,12 +89,16 @@ def _bearer_token(request: Request) -> str:
     return token.strip()
 
 
-def _admit(context: Context, token: str, tenant: str | None, right: Right) -> Principal:
-    caller = _from_settings(context.settings, token) or credentials.authenticate_bearer(context.database, token)
+def _admit(request: Request, right: Right) -> None:
+    context: Context = request.app.state.context
+    token, tenant = _bearer_token(request), request.path_params.get("tenant")
+    caller = request.state.caller = _from_settings(context.settings, token) or credentials.authenticate_bearer(
+        context.database, token, suspended_too=True
+    )
     if caller is None:
         if token.startswith(credentials.Form.CLIENT_SECRET.prefix):
             raise Unauthenticated("a client secret is not a bearer token; trade it for one at /oauth/token")
-        raise Unauthenticated("the token is unknown, expired or revoked")
+        raise Unauthenticated("the token is unknown, expired or revoked, or its tenant is suspended")
     # The tenant comes before the right: a 403 would tell an outsider that it exists.
     if tenant is not None and tenant != caller.tenant:
         if not caller.reaches(tenant):
@@ -63,7 +106,8 @@ def _admit(context: Context, token: str, tenant: str | None, right: Right) -> Pr
         tenants.get(context.database, tenant)  # a member's credential already proves that its tenant exists
     if not caller.may(right):
         raise Forbidden(f'the role "{caller.role}" may not {right}')
-    return caller
+    if caller.suspended and right is not Right.CHECK_IN:
+        raise Forbidden("this device is suspended, and may only check in")
 
 
 def _from_settings(settings: Settings, token: str) -> Principal | None:

@@ -6,7 +6,11 @@ from cepaas.core.web.guard import RIGHT_KEY
 from cepaas.core.web.problems import Problem, described
 
 _SECURITY_SCHEMES = {
-    "bearer": {"type": "http", "scheme": "bearer", "description": "An API key, or the operator's or a metrics token."},
+    "bearer": {
+        "type": "http",
+        "scheme": "bearer",
+        "description": "A user's token, an API key, or the operator's or a metrics token.",
+    },
     "device": {
         "type": "oauth2",
         "flows": {"clientCredentials": {"tokenUrl": "/oauth/token", "scopes": {"publish": "Send readings."}}},

@@ -3,14 +3,16 @@
 import re
 from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import Annotated, Generic, Self, TypeVar
+from functools import partial
+from typing import Annotated, Generic, Literal, Self, TypeVar
 
-from fastapi import Depends, Query
+from fastapi import Depends, Query, Request
 from pydantic import AfterValidator, BaseModel, ConfigDict, StringConstraints, WithJsonSchema
 
-from cepaas.access import ID_PATTERN
+from cepaas.access import ID_PATTERN, USER_NAME_PATTERN
 from cepaas.core import limits
 from cepaas.core.paging import Row, Rows, Window
+from cepaas.core.web import cursors
 
 TENANT_PATH = "/api/v1/tenants/{tenant}"
 
@@ -33,7 +35,7 @@ def _documented(pattern: str) -> WithJsonSchema:
 _LABEL = r"[^\x00-\x1f\x7f]{1,200}"
 _STREAM = r"[^\x00-\x1f\x7f/+#]{1,200}"  # what can also be a level of an MQTT topic
 _TEXT = r"[^\x00]*"
-_CURSOR = r"[0-9]{0,18}"
+_CURSOR = r"[A-Za-z0-9_-]{0,100}"
 _Unicode = Annotated[str, StringConstraints(min_length=0)]  # any constraint makes pydantic refuse lone surrogates
 
 Id = Annotated[
@@ -46,6 +48,14 @@ StreamName = Annotated[
     _Unicode, _matching(_STREAM, 'one line of 1 to 200 characters without "/", "+" or "#"'), _documented(_STREAM)
 ]
 Text = Annotated[_Unicode, _matching(_TEXT, "text without NUL characters"), _documented(_TEXT)]
+UserName = Annotated[
+    str,
+    _matching(USER_NAME_PATTERN, "up to 128 letters, digits or any of _.@+'-, starting with a letter or a digit"),
+    AfterValidator(str.lower),
+    _documented(USER_NAME_PATTERN),
+]
+MemberRole = Literal["admin", "clinician", "assistant", "viewer"]
+Secret = Annotated[str, StringConstraints(max_length=1024)]
 _Cursor = Annotated[str, _matching(_CURSOR, 'the "next" of an earlier page'), _documented(_CURSOR)]
 
 
@@ -72,10 +82,13 @@ class Page(BaseModel, Generic[Item]):
 
 
 async def _window(
+    request: Request,
     limit: Annotated[int, Query(ge=1, description=f"More than {limits.PAGE_ITEMS_MAX} counts as that many.")] = 100,
     cursor: Annotated[_Cursor, Query(description="The `next` of the page before.")] = "",
 ) -> Window:
-    return Window(int(cursor or 0), min(limit, limits.PAGE_ITEMS_MAX))
+    sealer, path = request.app.state.context.sealer, request.scope["path"]
+    after = cursors.decode(sealer, path, cursor) if cursor else 0
+    return Window(after, min(limit, limits.PAGE_ITEMS_MAX), partial(cursors.encode, sealer, path))
 
 
 Paging = Annotated[Window, Depends(_window)]

@@ -1,0 +1,70 @@
+"""What the guard writes in the audit log, so that no route can forget to."""
+
+import json
+from typing import Any
+
+from fastapi import Request, Response
+
+from cepaas.access import Principal
+from cepaas.core.context import Context
+from cepaas.core.errors import NoSuchTenant, Refusal
+from cepaas.store import audit
+
+# Bodies hold passwords, PINs and network keys, so the log names their fields and quotes only these.
+_QUOTED_FIELDS = frozenset({"role", "kind", "type", "ownership", "owner", "group", "groups", "device", "language"})
+
+
+def address_of(request: Request) -> str | None:
+    """The caller's, even behind a trusted proxy."""
+    return request.client.host if request.client else None
+
+
+def note_refusal(context: Context, request: Request, action: str, caller: Principal | None, refusal: Refusal) -> None:
+    entry = _entry(request, action, caller)._replace(detail=str(refusal))
+    if isinstance(refusal, NoSuchTenant) and caller and caller.tenant:
+        # Both tenants hear of it, but the one that was tried does not learn who its neighbours are.
+        context.refusals.note(entry._replace(tenant=caller.tenant, target=request.scope["path"]))
+        entry = entry._replace(actor_kind=None, actor=None, detail="the token is another tenant's")
+    context.refusals.note(entry)
+
+
+def record_change(
+    context: Context, request: Request, action: str, caller: Principal, body: bytes, response: Response | None
+) -> None:
+    """`response` is None when the request failed at a point where the change may already have been saved."""
+    entry = _entry(request, action, caller)
+    details = [
+        f"{name}={value}" if name in _QUOTED_FIELDS and not isinstance(value, dict) else name
+        for name, value in _fields(body).items()
+    ]
+    if response is None:
+        details.insert(0, "not confirmed")
+    else:
+        answer = _fields(getattr(response, "body", b""))
+        if "version" in answer:
+            details.append(f"version={answer['version']}")
+        made = answer.get("id", answer.get("name"))
+        if request.method == "POST" and made is not None and made not in request.path_params.values():
+            entry = entry._replace(target=f"{entry.target}/{made}")
+    with context.database.write() as session:
+        audit.record(session, entry._replace(detail=", ".join(details) or None))
+
+
+def _entry(request: Request, action: str, caller: Principal | None) -> audit.Entry:
+    tenant = request.path_params.get("tenant")
+    path = request.scope["path"].removeprefix("/api/v1").removeprefix("/")
+    if tenant is None:
+        owner, target = caller and caller.tenant, path
+    elif path == f"tenants/{tenant}" and request.method == "DELETE":
+        owner, target = None, path  # this entry must outlast the tenant's own log
+    else:
+        owner, target = tenant, path.removeprefix(f"tenants/{tenant}/")
+    return audit.Entry(owner, action, target, address=address_of(request)).by(caller)
+
+
+def _fields(document: bytes) -> dict[str, Any]:
+    try:
+        parsed = json.loads(document)
+    except ValueError:
+        return {}
+    return parsed if isinstance(parsed, dict) else {}
