@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from cepaas.core import housekeeping
 from cepaas.core.outbox import Relay
 from cepaas.doorbell import Doorbell
+from cepaas.policy import Buckets
 from cepaas.queue import Appender, Producer
 from cepaas.settings import Settings
 from cepaas.store import Database, audit
@@ -25,6 +26,7 @@ class Context:
     sealer: Sealer
     # Compiling is all CPU. One at a time leaves threads, and most of the interpreter, to everybody's other requests.
     compiling: asyncio.Lock = field(default_factory=asyncio.Lock)
+    buckets: Buckets = field(default_factory=Buckets)  # senders' rates; for the event loop only
 
 
 @asynccontextmanager

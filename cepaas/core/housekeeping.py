@@ -7,11 +7,12 @@ from contextlib import asynccontextmanager
 from functools import partial
 from typing import TYPE_CHECKING
 
-from sqlalchemy import ColumnElement, delete, select
+from sqlalchemy import ColumnElement, select
 from sqlalchemy.orm import Session
 
 from cepaas.core import limits
-from cepaas.store import Database
+from cepaas.store import Database, quotas
+from cepaas.store.database import Lock
 from cepaas.store.models import Credential, Listed, StoredDeadLetter, StoredEvent, Tenant, now_ms
 from cepaas.store.models.people import AuditEntry, Throttle
 
@@ -121,6 +122,6 @@ def _delete_some(database: Database, model: type[Listed], unwanted: ColumnElemen
     with database.read() as session:
         serials = session.scalars(select(model.serial).where(unwanted).limit(_ROWS_PER_DELETE)).all()
     if serials:
-        with database.write() as session:
-            session.connection().execute(delete(model).where(model.serial.in_(serials), unwanted))
+        with database.write(Lock.STORAGE) as session:
+            quotas.forget(session, model, model.serial.in_(serials) & unwanted)
     return len(serials) == _ROWS_PER_DELETE

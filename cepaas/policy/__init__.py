@@ -4,13 +4,12 @@ from cepaas.policy.buckets import Bucket, Buckets
 from cepaas.policy.compliance import Compliance, Reported
 from cepaas.policy.judging import Rule, Violation, judge_access, judge_connections, judge_message
 from cepaas.policy.precedence import Effective, Policy, Rulebook
-from cepaas.policy.rules import CredentialKind, Rate, Rules
+from cepaas.policy.rules import Rate, Rules
 
 __all__ = [
     "Bucket",
     "Buckets",
     "Compliance",
-    "CredentialKind",
     "Effective",
     "Policy",
     "Rate",

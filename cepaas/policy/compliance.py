@@ -42,8 +42,10 @@ def reasons(rules: Rules, reported: Reported) -> list[Reason]:
     return [Reason(rule=rule, detail=detail) for rule, detail in _faults(rules, reported)]
 
 
-def suspends(rules: Rules, noncompliant_for_s: float) -> bool:
-    return rules.on_violation == "suspend" and noncompliant_for_s >= (rules.grace_seconds or 0)
+def suspension_due_ms(rules: Rules, violating_since_ms: int | None) -> int | None:
+    if rules.on_violation != "suspend" or violating_since_ms is None:
+        return None
+    return violating_since_ms + 1000 * (rules.grace_seconds or 0)
 
 
 def _faults(rules: Rules, reported: Reported) -> Iterator[tuple[str, str]]:

@@ -2,7 +2,8 @@
 
 from enum import StrEnum
 
-from cepaas.policy.rules import CredentialKind, Rules
+from cepaas.access import Principal
+from cepaas.policy.rules import Rules
 
 _NAMES_QUOTED_MAX = 10
 
@@ -26,12 +27,12 @@ class Violation(Exception):
         self.rule = rule
 
 
-def judge_access(rules: Rules, secure: bool, credential: CredentialKind | None) -> Violation | None:
-    """`credential` is None for a user or an API key, which has no choice of kind."""
+def judge_access(rules: Rules, secure: bool, sender: Principal) -> Violation | None:
+    """Only a device has a choice of credentials, so that rule does not bind users and API keys."""
     if rules.require_tls and not secure:
         return Violation(Rule.TLS, "the policy requires TLS")
-    if credential and rules.credentials and credential not in rules.credentials:
-        return Violation(Rule.CREDENTIALS, f"the policy allows {listed(rules.credentials)}, not {credential}")
+    if sender.device and rules.credentials and sender.proof not in rules.credentials:
+        return Violation(Rule.CREDENTIALS, f"the policy allows {listed(rules.credentials)}, not {sender.proof}")
     return None
 
 

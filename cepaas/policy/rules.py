@@ -1,9 +1,10 @@
 """What a policy can say. A rule that is left out is inherited, and one that is null is lifted."""
 
-from enum import StrEnum
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+
+from cepaas.access import Proof
 
 NAMES_MAX = 1000
 RATE_MIN, RATE_MAX = 0.001, 1_000_000  # messages a second
@@ -22,12 +23,6 @@ PerSecond = Annotated[float, Field(ge=RATE_MIN, le=RATE_MAX, strict=True)]
 class Value(BaseModel):
     # A misspelt rule must not pass for one that is enforced.
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-
-class CredentialKind(StrEnum):
-    ACCESS_TOKEN = "access_token"
-    STATIC_SECRET = "static_secret"
-    CERTIFICATE = "certificate"
 
 
 class Rate(Value):
@@ -57,7 +52,7 @@ class Rules(Value):
     payload_bytes_max: Count | None = None
     qos: Annotated[tuple[Literal[0, 1, 2], ...], Field(min_length=1, max_length=3)] | None = None
     require_tls: bool | None = None
-    credentials: Annotated[tuple[CredentialKind, ...], Field(min_length=1, max_length=3)] | None = None
+    credentials: Annotated[tuple[Proof, ...], Field(min_length=1, max_length=3)] | None = None
     connections_max: Count | None = None
 
     # The device applies these, and reports back.

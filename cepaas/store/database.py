@@ -29,6 +29,7 @@ class Lock(IntEnum):
     MIGRATION = 1
     HISTORY = 2
     OPERATOR = 3
+    STORAGE = 10
     COMMANDS = 20
 
 

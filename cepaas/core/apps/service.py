@@ -4,6 +4,7 @@ from sqlalchemy.orm import Session, defer
 from cepaas.core import limits, outbox
 from cepaas.core.errors import LimitReached, NotFound
 from cepaas.core.paging import Rows, Window, read_page
+from cepaas.core.quotas import service as quotas
 from cepaas.core.tenants import service as tenants
 from cepaas.engine import Runtime
 from cepaas.language import App, parse
@@ -56,7 +57,9 @@ def remove(database: Database, tenant: str, name: str) -> None:
 
 
 def _new(session: Session, tenant: str, name: str) -> DeployedApp:
-    if session.scalars(select(func.count()).where(DeployedApp.tenant == tenant)).one() >= limits.APPS_PER_TENANT_MAX:
+    count = session.scalars(select(func.count()).where(DeployedApp.tenant == tenant)).one()
+    quotas.check_apps(session, tenant, count + 1)
+    if count >= limits.APPS_PER_TENANT_MAX:
         raise LimitReached(f"a tenant may have {limits.APPS_PER_TENANT_MAX} apps; delete one, or merge several")
     return DeployedApp(tenant=tenant, name=name, version=0, created_ms=now_ms())
 

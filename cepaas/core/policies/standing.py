@@ -1,0 +1,43 @@
+"""Where a device stands: the policy in force for it, and how far it complies."""
+
+from typing import Any
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from cepaas.core.errors import NotFound
+from cepaas.core.paging import Rows, Window, read_page
+from cepaas.policy import Effective
+from cepaas.store import Database, compliance, policies
+from cepaas.store.models import Device
+from cepaas.store.models.policies import ComplianceRecord
+from cepaas.store.sealing import Sealer
+
+
+def effective(database: Database, tenant: str, device_id: str) -> Effective:
+    with database.read() as session:
+        return policies.effective(session, _device(session, tenant, device_id))
+
+
+def document(database: Database, sealer: Sealer, tenant: str, device_id: str) -> dict[str, Any]:
+    with database.read() as session:
+        return policies.document(session, sealer, _device(session, tenant, device_id))
+
+
+def record(database: Database, tenant: str, device_id: str) -> tuple[Device, ComplianceRecord | None]:
+    with database.read() as session:
+        device = _device(session, tenant, device_id)
+        return device, compliance.find(session, device)
+
+
+def records(database: Database, tenant: str, window: Window, compliant: bool | None) -> Rows[ComplianceRecord]:
+    conditions = [ComplianceRecord.tenant == tenant]
+    if compliant is not None:
+        conditions.append(ComplianceRecord.compliant == compliant)
+    return read_page(database, ComplianceRecord, window, *conditions, size_bytes=lambda row: len(str(row.reported)))
+
+
+def _device(session: Session, tenant: str, device_id: str) -> Device:
+    if (device := session.scalar(select(Device).filter_by(tenant=tenant, id=device_id))) is None:
+        raise NotFound(f'there is no device "{device_id}"')
+    return device

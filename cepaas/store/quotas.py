@@ -1,0 +1,119 @@
+"""Measures each tenant's history, and deletes the oldest of it. Whatever deletes history does so here.
+
+The engine writes alarms and never asks whether there is room: the meter follows behind it, with a cursor for each
+kind of history. A row at or before the cursor is in its tenant's total, and no other is.
+"""
+
+from collections import Counter as Tally
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from sqlalchemy import ColumnElement, delete, func, select
+from sqlalchemy.orm import InstrumentedAttribute, Session
+
+from cepaas.store.models import Counter, Listed, StoredDeadLetter, StoredEvent
+from cepaas.store.models.policies import OwedEvents, StorageUse
+
+ROW_OVERHEAD_BYTES = 200  # for the other columns and the indexes
+ROWS_PER_STEP = 2000
+
+
+class Kind(NamedTuple):
+    name: str
+    model: type[StoredEvent] | type[StoredDeadLetter]
+    content: InstrumentedAttribute[bytes]
+
+    @property
+    def size_bytes(self) -> ColumnElement[int]:
+        return func.length(self.content) + ROW_OVERHEAD_BYTES
+
+
+EVENTS = Kind("events", StoredEvent, StoredEvent.document)
+DEAD_LETTERS = Kind("dead_letters", StoredDeadLetter, StoredDeadLetter.payload)
+KINDS = (EVENTS, DEAD_LETTERS)
+
+
+class Held(NamedTuple):
+    serial: int
+    tenant: str
+    ts_ms: int
+    size_bytes: int
+
+
+def named(name: str) -> Kind:
+    return next(kind for kind in KINDS if kind.name == name)
+
+
+def is_metered(session: Session, kind: Kind) -> bool:
+    return (session.scalar(select(func.max(kind.model.serial))) or 0) <= _metered(session, kind)
+
+
+def meter(session: Session, kind: Kind) -> bool:
+    """Add the next rows to their tenants' totals, and say whether there may be more. Needs Lock.STORAGE."""
+    rows = _held(session, kind, kind.model.serial > _metered(session, kind), ROWS_PER_STEP)
+    if rows:
+        _add(session, kind, rows, sign=1)
+        session.merge(Counter(name=f"metered_{kind.name}", value=rows[-1].serial))
+    return len(rows) == ROWS_PER_STEP
+
+
+def use(session: Session, tenant: str) -> list[StorageUse]:
+    """Largest first."""
+    own = select(StorageUse).where(StorageUse.tenant == tenant)
+    return list(session.scalars(own.order_by(StorageUse.size_bytes.desc())))
+
+
+def expendable(session: Session, kind: Kind, tenant: str, wanted_bytes: int) -> list[Held]:
+    """The tenant's oldest rows, until they free that much, but no event that a subscriber has yet to get."""
+    last = _metered(session, kind)
+    if kind is EVENTS:
+        owed = session.scalar(select(OwedEvents.after).where(OwedEvents.tenant == tenant))
+        last = min(last, _counter(session, "published"), last if owed is None else owed)
+    rows = []
+    for row in _held(session, kind, (kind.model.tenant == tenant) & (kind.model.serial <= last), ROWS_PER_STEP):
+        if wanted_bytes <= 0:
+            break
+        rows.append(row)
+        wanted_bytes -= row.size_bytes
+    return rows
+
+
+def mark_delivered(session: Session, published: int, owed_after: Mapping[str, int]) -> None:
+    """The broker has published up to this cursor, and still owes some tenants' subscribers what follows theirs."""
+    session.merge(Counter(name="published", value=published))
+    session.execute(delete(OwedEvents))
+    session.add_all(OwedEvents(tenant=tenant, after=after) for tenant, after in owed_after.items())
+
+
+def forget(session: Session, model: type[Listed], condition: ColumnElement[bool]) -> None:
+    """Delete a few rows of any table, and take those that are history off their totals. Needs Lock.STORAGE."""
+    for kind in KINDS:
+        if kind.model is model:
+            _add(session, kind, _held(session, kind, condition & (model.serial <= _metered(session, kind))), sign=-1)
+    session.connection().execute(delete(model).where(condition))
+
+
+def _held(session: Session, kind: Kind, condition: ColumnElement[bool], limit: int | None = None) -> list[Held]:
+    model = kind.model
+    query = select(model.serial, model.tenant, model.ts_ms, kind.size_bytes).where(condition).order_by(model.serial)
+    return [Held(*row) for row in session.connection().execute(query.limit(limit))]
+
+
+def _add(session: Session, kind: Kind, rows: Sequence[Held], sign: int) -> None:
+    sizes: Tally[str] = Tally()
+    for row in rows:
+        sizes[row.tenant] += row.size_bytes
+    for tenant, size_bytes in sizes.items():
+        total = session.get(StorageUse, (tenant, kind.name))
+        if total is None:
+            total = StorageUse(tenant=tenant, kind=kind.name, size_bytes=0, trimmed_rows=0)
+            session.add(total)
+        total.size_bytes += sign * size_bytes
+
+
+def _metered(session: Session, kind: Kind) -> int:
+    return _counter(session, f"metered_{kind.name}")
+
+
+def _counter(session: Session, name: str) -> int:
+    return session.scalar(select(Counter.value).where(Counter.name == name)) or 0
