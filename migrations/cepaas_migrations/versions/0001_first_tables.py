@@ -14,6 +14,7 @@ def upgrade() -> None:
     _create_counters()
     _create_dead_letters()
     _create_events()
+    _create_owed_events()
     _create_storage_use()
     _create_tenants()
     _create_throttles()
@@ -104,6 +105,15 @@ def _create_events() -> None:
     op.create_index("ix_events_tenant_app_serial", "events", ["tenant", "app", "serial"])
     op.create_index("ix_events_tenant_serial", "events", ["tenant", "serial"])
     op.create_index("ix_events_tenant_stream_serial", "events", ["tenant", "stream", "serial"])
+
+
+def _create_owed_events() -> None:
+    op.create_table(
+        "owed_events",
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("after", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("tenant", name="pk_owed_events"),
+    )
 
 
 def _create_storage_use() -> None:
