@@ -7,18 +7,21 @@ from cepaas.store.models import apps, credentials, fleet, history, people, polic
 from cepaas.store.models.apps import DeployedApp, PendingChange
 from cepaas.store.models.base import Base, Counter, Listed, now_ms
 from cepaas.store.models.credentials import Credential
-from cepaas.store.models.fleet import Device
+from cepaas.store.models.fleet import Command, Device, DeviceLabel, Sensor
 from cepaas.store.models.history import StoredDeadLetter, StoredEvent
 from cepaas.store.models.people import Tenant, User
 
 __all__ = [
     "Base",
+    "Command",
     "Counter",
     "Credential",
     "DeployedApp",
     "Device",
+    "DeviceLabel",
     "Listed",
     "PendingChange",
+    "Sensor",
     "StoredDeadLetter",
     "StoredEvent",
     "Tenant",
