@@ -34,7 +34,7 @@ def find_header(lines: Iterator[str], schema: Schema, time: str) -> Header:
         if "\0" in line:
             raise RecordingError("this is not a text file; give CSV or JSON")
         for separator in [separator for separator in SEPARATORS if separator in line] or " ":
-            names = _cells(whole(line, number), separator)
+            names = split_cells(whole(line, number), separator)
             if (rank := (separator != " ", sum(map(bool, names)))) > widest_rank:
                 widest, widest_rank = (number, names), rank
             if not _matches(time, names):
@@ -86,7 +86,7 @@ def _letters(name: str) -> str:
     return re.sub(r"[\s_#-]", "", name.casefold())
 
 
-def _cells(line: str, separator: str) -> list[str]:
+def split_cells(line: str, separator: str) -> list[str]:
     try:
         return [cell.strip() for cell in next(split_rows([line], separator), [])]
     except csv.Error:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from itertools import chain, islice
 
-from cepaas.formats.headers import Header, find_header, split_rows
+from cepaas.formats.headers import find_header, split_rows
 from cepaas.formats.lines import whole
 from cepaas.formats.lookahead import Lookahead
 from cepaas.formats.numerals import NumberReader
@@ -25,7 +25,7 @@ class Table:
         self._header = header = find_header(lines, schema, options.time)
         self._stream = schema.name
         self._listener = listener
-        self._rows = Lookahead(_rows(lines, header))
+        self._rows = Lookahead(read_rows(lines, header.line, header.separator, header.names))
         self._line = header.line
         self._cells: list[str] = []
         self._columns = [
@@ -110,24 +110,26 @@ class Table:
         return self._upcoming([index for _, index, _, numeric in self._columns if numeric and index is not None])
 
 
-def _rows(lines: Iterator[str], header: Header) -> Iterator[tuple[int, list[str]]]:
+def read_rows(
+    lines: Iterator[str], header_line: int, separator: str, names: list[str]
+) -> Iterator[tuple[int, list[str]]]:
     """The line on which each row starts, and its cells. Empty rows and repeats of the header are left out."""
-    last_read = header.line
+    last_read = header_line
     ended = False
 
     def counted() -> Iterator[str]:
         nonlocal last_read, ended
-        for last_read, line in enumerate(lines, header.line + 1):
+        for last_read, line in enumerate(lines, header_line + 1):
             yield whole(line, last_read)
         ended = True
 
     start = last_read + 1
     try:
-        for row in split_rows(counted(), header.separator):
+        for row in split_rows(counted(), separator):
             if ended:  # the csv module reads past the last line only from inside quotes
                 raise RecordingError("a quote opens here and is never closed", start)
             cells = [cell.strip() for cell in row]
-            if cells != header.names and not _FILLER.fullmatch("".join(cells)):
+            if cells != names and not _FILLER.fullmatch("".join(cells)):
                 yield start, cells
             start = last_read + 1
     except csv.Error as error:

@@ -78,7 +78,7 @@ def suspend(session: Session, device: Device, by: Suspension) -> bool:
     if device.suspended_by in (by, Suspension.MANUAL):
         return False
     device.suspended_ms, device.suspended_by = device.suspended_ms or now_ms(), by
-    credentials.announce_change(session)
+    credentials.announce(session)
     return True
 
 
@@ -87,5 +87,5 @@ def resume(session: Session, device: Device, by: Suspension) -> bool:
     if device.suspended_ms is None or (by is Suspension.POLICY and device.suspended_by != by):
         return False
     device.suspended_ms = device.suspended_by = None
-    credentials.announce_change(session)
+    credentials.announce(session)
     return True

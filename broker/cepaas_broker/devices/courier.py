@@ -1,0 +1,128 @@
+"""Carries policy and operations from the database to the devices that listen for them."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import msgspec
+from sqlalchemy import select
+
+from cepaas.access import Principal
+from cepaas.store import Database, commands, policies
+from cepaas.store.database import StoreError
+from cepaas.store.models.fleet import Command, Device
+from cepaas.store.sealing import Sealer
+from cepaas_broker.listening import Listener
+from cepaas_broker.sessions import Subscriber
+
+POLL_SECONDS = 0.5
+RECIPIENTS_PER_READ = 200
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(slots=True, eq=False)
+class Recipient:
+    """One connection of a device, and what it has been sent since it last subscribed."""
+
+    principal: Principal
+    subscriber: Subscriber
+    policy_id: str | None = None
+    serial: int = 0
+
+
+@dataclass(slots=True)
+class _Parcel:
+    policy: dict[str, Any] | None = None
+    commands: list[Command] = field(default_factory=list)
+
+
+class Courier:
+    def __init__(self, database: Database, sealer: Sealer, bell: Listener, delivered: Callable[[int], None]) -> None:
+        self._database = database
+        self._sealer = sealer
+        self._bell = bell
+        self._delivered = delivered
+        self._recipients: dict[str, set[Recipient]] = {}  # by identity
+        self._due: dict[Recipient, None] = {}  # those that there may be something new for, in order
+        self._newest_serial: int | None = None
+        self._revisions: dict[str, int] = {}
+
+    def add(self, recipient: Recipient) -> None:
+        self._recipients.setdefault(recipient.principal.identity, set()).add(recipient)
+        self._due[recipient] = None
+        self._bell.wake()
+
+    def remove(self, recipient: Recipient) -> None:
+        siblings = self._recipients[recipient.principal.identity]
+        siblings.remove(recipient)
+        if not siblings:
+            del self._recipients[recipient.principal.identity]
+        self._due.pop(recipient, None)
+
+    async def run(self) -> None:
+        failing = False
+        while True:
+            try:
+                if self._recipients:
+                    await self._look_for_news()
+                    await self._send_some()
+            except Exception as error:
+                if not failing:
+                    log.error("Cannot send operations to devices, and will keep trying: %r", error)
+                failing = True
+            else:
+                failing = False
+            if failing or not self._due:
+                await self._bell.wait(POLL_SECONDS)
+
+    async def _look_for_news(self) -> None:
+        self._newest_serial, addressed, revisions = await asyncio.to_thread(self._read_news)
+        due = [each for identity in addressed for each in self._recipients.get(identity, ())]
+        if changed := {tenant for tenant, _ in revisions.items() ^ self._revisions.items()}:
+            due += [each for some in self._recipients.values() for each in some if each.principal.tenant in changed]
+        self._revisions = revisions
+        self._due.update(dict.fromkeys(due))
+
+    def _read_news(self) -> tuple[int, set[str], dict[str, int]]:
+        with self._database.read() as session:
+            newest = commands.newest_serial(session)
+            seen = newest if self._newest_serial is None else self._newest_serial
+            return max(newest, seen), commands.recipients(session, after=seen), policies.revisions(session)
+
+    async def _send_some(self) -> None:
+        recipients = list(islice(self._due, RECIPIENTS_PER_READ))
+        if not recipients:
+            return
+        parcels = await asyncio.to_thread(self._read_parcels, [each.principal for each in recipients])
+        for recipient in recipients:
+            if recipient in self._due:  # else it has left meanwhile
+                del self._due[recipient]
+                self._send(recipient, parcels[recipient.principal.identity])
+
+    def _read_parcels(self, principals: list[Principal]) -> dict[str, _Parcel]:
+        parcels = {each.identity: _Parcel() for each in principals}
+        governed = {each.identity for each in principals if each.tenant in self._revisions}
+        with self._database.read() as session:
+            for device in session.scalars(select(Device).where(Device.client_id.in_(governed))).all():
+                try:
+                    parcels[device.client_id].policy = policies.document(session, self._sealer, device)
+                except StoreError as error:  # one tenant's policy must not hold up everybody's operations
+                    log.error('Cannot send device "%s/%s" its policy: %s', device.tenant, device.id, error)
+            for command in commands.waiting(session, list(parcels)):
+                parcels[command.client_id].commands.append(command)
+        return parcels
+
+    def _send(self, recipient: Recipient, parcel: _Parcel) -> None:
+        send = partial(recipient.subscriber.send, f"{recipient.principal.tenant}/cmd/{recipient.principal.id}")
+        if parcel.policy and parcel.policy["id"] != recipient.policy_id:
+            recipient.policy_id = parcel.policy["id"]
+            send(msgspec.json.encode({"type": "policy", "policy": parcel.policy}), lambda: None)
+        for command in parcel.commands:
+            if command.serial > recipient.serial:
+                recipient.serial = command.serial
+                send(msgspec.json.encode(commands.document(command)), partial(self._delivered, command.serial))
