@@ -1,131 +1,159 @@
-"""Every route, as everybody. The table is independent of the code, and a route missing from it fails a test."""
+"""Every route in the OpenAPI document, as everybody. What to expect comes from the manual and from the lists here."""
 
 import pytest
 
-from tests.core.harness import METRICS, OPERATOR, SOURCE, Ward, problem
+from cepaas.access import RIGHTS, Right, Role
+from tests.core.harness import METRICS, OPERATOR, problem
+from tests.core.survey import ROUTES, FullWard, T, documented_rights
 
-T = "/api/v1/tenants/{tenant}"
-MANAGERS = {"operator", "admin"}
-READERS = MANAGERS | {"clinician", "assistant", "viewer"}
-PUBLIC = {("GET", "/healthz"), ("GET", "/readyz"), ("POST", "/oauth/token")}
-ROUTES = {
-    ("GET", "/metrics"): ({"operator", "metrics"}, None),
-    ("POST", "/api/v1/operator-token"): ({"operator"}, None),
-    ("GET", "/api/v1/tenants"): ({"operator"}, None),
-    ("POST", "/api/v1/tenants"): ({"operator"}, {"id": "made-by-the-walk"}),
-    ("GET", T): (READERS, None),
-    ("DELETE", T): ({"operator"}, None),
-    ("GET", T + "/api-keys"): (MANAGERS, None),
-    ("POST", T + "/api-keys"): (MANAGERS, {"name": "new", "role": "admin"}),
-    ("GET", T + "/api-keys/{key}"): (MANAGERS, None),
-    ("DELETE", T + "/api-keys/{key}"): (MANAGERS, None),
-    ("GET", T + "/devices"): (READERS, None),
-    ("POST", T + "/devices"): (MANAGERS, {"id": "new"}),
-    ("GET", T + "/devices/{device}"): (READERS, None),
-    ("DELETE", T + "/devices/{device}"): (MANAGERS, None),
-    ("GET", T + "/apps"): (READERS, None),
-    ("GET", T + "/apps/{name}"): (READERS, None),
-    ("PUT", T + "/apps/{name}"): (MANAGERS, {"source": SOURCE + "\n"}),
-    ("DELETE", T + "/apps/{name}"): (MANAGERS, None),
-    ("POST", T + "/streams/{stream}"): (MANAGERS | {"device"}, {"value": 1}),
-    ("GET", T + "/events"): (READERS, None),
-    ("GET", T + "/dead-letters"): (READERS, None),
+PUBLIC = {
+    "GET /healthz",
+    "GET /readyz",
+    "POST /oauth/token",
+    "POST /api/v1/sign-in",
+    "POST /api/v1/password-reset",
 }
-every_route = pytest.mark.parametrize(("method", "template"), ROUTES)
+# Inside a tenant, GET needs "read" and all else "manage". Outside one, everything needs "operate". Except:
+EXCEPTIONS = {
+    "read_metrics": {"GET /metrics"},
+    "own_account": {"GET /api/v1/me", "POST /api/v1/me/password", "POST /api/v1/sign-out"},
+    "operate": {"DELETE T", "POST T/suspend", "POST T/resume", "PUT T/quotas"},
+    "manage": {"GET T/api-keys", "GET T/api-keys/{key}", "GET T/users", "GET T/users/{user}"},
+    "read_audit": {"GET T/audit"},
+    "check_in": {"GET T/own-policy"},
+    "publish": {"POST T/streams/{stream}"},
+}
+ROLES_WITH = documented_rights()
+GUARDED = [route for route in ROUTES if str(route) not in PUBLIC]
+IN_TENANT = [route for route in GUARDED if route.template.startswith(T)]
 
 
-class FullWard(Ward):
-    """It has one of everything, and a token for each role."""
+def each(routes):
+    return pytest.mark.parametrize("route", routes, ids=str)
 
-    def __init__(self, core):
-        super().__init__(core)
-        keys = {role: self.key(role) for role in ("clinician", "assistant", "viewer")}
-        self.device = self.enroll()
-        self.deploy().raise_for_status()
-        self.tokens = {role: key["token"] for role, key in keys.items()}
-        self.tokens |= {"admin": self.token, "device": self.access_token(self.device)}
-        self.names = {"tenant": self.id, "key": keys["viewer"]["id"], "device": "gw-1", "name": "fast", "stream": "HR"}
 
-    def visit(self, method, template, token, **names):
-        return self.core.call(method, template.format(**self.names | names), token, json=ROUTES[method, template][1])
+def right_for(route):
+    usual = "operate" if route not in IN_TENANT else "read" if route.method == "GET" else "manage"
+    return next((right for right, routes in EXCEPTIONS.items() if str(route) in routes), usual)
 
-    def contents(self):
-        return [self.items(path) for path in ("/api-keys", "/devices", "/apps")], self.log()
+
+def furnished(core):
+    ward = FullWard(core)
+    ward.everybody()
+    for route in IN_TENANT:
+        ward.fill(route.template)
+    return ward
 
 
 @pytest.fixture(scope="module")
 def victim(core):
-    ward = FullWard(core)
-    before = ward.contents()
+    """Whatever the others try, none of its rows may change."""
+    ward = furnished(core)
+    before = ward.rows()
     yield ward
-    assert ward.contents() == before
+    assert ward.rows() == before
 
 
 @pytest.fixture(scope="module")
 def neighbour(core):
-    return FullWard(core)
+    return furnished(core)
+
+
+def test_the_manual_has_the_same_rights_as_the_code():
+    assert {right.name.lower(): {role for role in Role if right in RIGHTS[role]} for right in Right} == ROLES_WITH
+
+
+def test_each_route_needs_the_right_that_it_should():
+    assert {str(route) for route in ROUTES if route.right is None} == PUBLIC
+    assert {str(route): route.right for route in GUARDED} == {str(route): right_for(route) for route in GUARDED}
+    assert set().union(*EXCEPTIONS.values()) <= set(map(str, GUARDED))
+
+
+def test_a_viewer_changes_nothing_but_their_own_account():
+    changes = [route for route in GUARDED if route.method != "GET"]
+    assert {route.right for route in changes if "viewer" in ROLES_WITH[route.right]} == {"own_account"}
+
+
+@each(GUARDED)
+def test_a_stranger_gets_401(victim, stray_secrets, route):
+    for token in (None, "guess", victim.token[:-1], *stray_secrets):
+        response = victim.visit(route, token)
+        problem(response, 401)
+        assert response.headers["www-authenticate"].startswith("Bearer")
+    assert "401" in route.operation["responses"]
 
 
 @pytest.fixture(scope="module")
-def operations(core):
-    paths = core.client.get("/openapi.json").json()["paths"]
-    return {(method.upper(), path): operation for path in paths for method, operation in paths[path].items()}
+def stray_secrets(neighbour):
+    """Real secrets that are not bearer tokens."""
+    return [neighbour.enroll()["client_secret"], neighbour.add_user(password=None)["reset_token"]]
 
 
-def test_the_table_has_every_route(operations):
-    assert operations.keys() == ROUTES.keys() | PUBLIC
+@each(GUARDED)
+def test_a_role_without_the_right_gets_403(victim, route):
+    outsiders = [("operator", OPERATOR)] + ([] if route in IN_TENANT else [("metrics", METRICS)])
+    for role, token in victim.everybody() + outsiders:
+        if role not in ROLES_WITH[right_for(route)]:
+            assert role in problem(victim.visit(route, token), 403)["detail"]
+    assert "403" in route.operation["responses"]
 
 
-@every_route
-def test_a_stranger_gets_401(victim, operations, method, template):
-    for token in (None, "guess", victim.token[:-1], victim.device["client_secret"]):
-        response = victim.visit(method, template, token)
-        problem(response, 401)
-        assert response.headers["www-authenticate"].startswith("Bearer")
-    assert "401" in operations[method, template]["responses"]
-
-
-@every_route
-def test_a_role_without_the_right_gets_403(victim, operations, method, template):
-    tokens = victim.tokens if "{tenant}" in template else victim.tokens | {"metrics": METRICS}
-    for role in tokens.keys() - ROUTES[method, template][0]:
-        assert role in problem(victim.visit(method, template, tokens[role]), 403)["detail"]
-    assert "403" in operations[method, template]["responses"]
-
-
-@pytest.mark.parametrize(("method", "template"), [route for route in ROUTES if "{tenant}" in route[1]])
-def test_another_tenant_is_told_the_same_as_of_one_that_does_not_exist(victim, neighbour, operations, method, template):
-    absent = problem(victim.visit(method, template, OPERATOR, tenant="nobody"), 404)
-    for token in [*neighbour.tokens.values(), METRICS]:
-        details = problem(victim.visit(method, template, token), 404)
+@each(IN_TENANT)
+def test_another_tenant_is_told_the_same_as_of_one_that_does_not_exist(victim, neighbour, route):
+    absent = problem(victim.visit(route, OPERATOR, {T: "nobody"}), 404)
+    for _, token in [*neighbour.everybody(), ("metrics", METRICS)]:
+        details = problem(victim.visit(route, token), 404)
         assert details | {"detail": details["detail"].replace(victim.id, "nobody")} == absent
-    assert "404" in operations[method, template]["responses"]
+    assert "404" in route.operation["responses"]
 
 
-@every_route
-def test_a_role_with_the_right_gets_what_is_documented(core, victim, operations, method, template):
-    for role in ROUTES[method, template][0]:
-        ward = victim if method == "GET" else FullWard(core)
-        response = ward.visit(method, template, {"operator": OPERATOR, "metrics": METRICS, **ward.tokens}[role])
+@each(GUARDED)
+def test_a_role_with_the_right_gets_what_is_documented_and_nothing_of_another_tenant(core, victim, neighbour, route):
+    is_own = route.right == "own_account"
+    ends_access = route.method != "GET" and (is_own or route.right == "operate")
+    for role in sorted(ROLES_WITH[right_for(route)] - ({"operator"} if is_own and ends_access else set())):
+        ward = FullWard(core) if ends_access else neighbour
+        response = ward.visit(route, ward.token_of(role, as_user=is_own or role != "admin"))
+        ward.forget(route)
         assert response.is_success, (role, response.text)
         assert response.headers["cache-control"] == "no-store"
-        content = operations[method, template]["responses"][str(response.status_code)].get("content", {})
-        assert list(content) == ([response.headers["content-type"].split(";")[0]] if response.content else [])
+        content = route.operation["responses"][str(response.status_code)].get("content", {})
+        assert response.headers["content-type"].split(";")[0] in content if response.content else not content
+        if route.right == "read_audit":  # it rightly quotes the paths that this tenant tried
+            assert {entry["tenant"] for entry in response.json()["items"]} == {ward.id}
+        elif route.right != "operate":
+            assert victim.mark not in response.text and victim.id not in response.text
 
 
-def test_a_neighbours_key_cannot_be_reached_through_ones_own_tenant(victim, neighbour):
-    for method in ("GET", "DELETE"):
-        problem(neighbour.call(method, f"/api-keys/{victim.names['key']}"), 404)
+@each([route for route in IN_TENANT if route.things and route.right != "publish"])
+def test_anothers_id_under_ones_own_tenant_is_like_an_id_that_nobody_has(core, victim, route):
+    ward = FullWard(core)
+    token = ward.token_of(min(ROLES_WITH[right_for(route)]))
+    for first in range(len(route.things)):
+        borrowed = {thing: victim.name(thing) for thing in route.things[first:]}
+        if not all(isinstance(name, int) for name in borrowed.values()):  # everybody has a version 1
+            response = ward.visit(route, token, borrowed)
+            if route.method == "PUT" and response.status_code == 201:
+                continue  # it made one of its own with that name
+            problem(response, 404)
 
 
 def test_the_same_names_in_two_tenants_are_different_things(core, victim):
     ward = FullWard(core)
-    for path in ("/devices/gw-1", "/apps/fast"):
+    device, app, user = (victim.name(f"{T}/{path}") for path in ("devices/{device}", "apps/{name}", "users/{user}"))
+    ward.enroll(device), ward.deploy(app), ward.add_user(user)
+    for path in (f"/devices/{device}", f"/apps/{app}", f"/users/{user}"):
         ward.call("DELETE", path).raise_for_status()
         problem(ward.call("GET", path), 404)
         assert victim.call("GET", path).status_code == 200
 
 
+def test_a_deleted_tenant_leaves_no_rows(core, victim):
+    ward = furnished(core)
+    ward.call("DELETE", "", OPERATOR).raise_for_status()
+    assert [table for table, rows in ward.rows().items() if rows] == ["log"]
+
+
 def test_access_is_decided_before_the_body_is_read(core, victim, neighbour):
-    for token, status in [(None, 401), (neighbour.token, 404), (victim.tokens["viewer"], 403)]:
+    for token, status in [(None, 401), (neighbour.token, 404), (victim.token_of("viewer"), 403)]:
         problem(core.call("POST", f"{victim.path}/devices", token, content=b"{" * 2_000_000), status)

@@ -57,14 +57,14 @@ class GuardedRoute(APIRoute):
         async def audited(request: Request) -> Response:
             body = await request.body() if self.body_field else b""
             context, caller = request.app.state.context, request.state.caller
-            record = partial(run_in_threadpool, trail.record_change, context, request, self.name, caller, body)
+            record = partial(trail.record_change, context, request, self.name, caller, body)
             try:
                 response = await handle(request)
             except Unavailable:
-                await record(None)
+                await run_in_threadpool(record, None)
                 raise
             if response.status_code < 400:
-                await record(response)
+                await run_in_threadpool(record, response)
             return response
 
         async def guarded(request: Request) -> Response:

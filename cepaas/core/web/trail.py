@@ -54,7 +54,7 @@ def _entry(request: Request, action: str, caller: Principal | None) -> audit.Ent
     tenant = request.path_params.get("tenant")
     path = request.scope["path"].removeprefix("/api/v1").removeprefix("/")
     if tenant is None:
-        owner, target = caller and caller.tenant, path
+        owner, target = caller.tenant if caller else None, path
     elif path == f"tenants/{tenant}" and request.method == "DELETE":
         owner, target = None, path  # this entry must outlast the tenant's own log
     else:
