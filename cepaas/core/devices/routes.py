@@ -1,55 +1,98 @@
-from datetime import datetime
+from typing import Annotated
 
-from fastapi import APIRouter
-from pydantic import BaseModel, Field
+from fastapi import APIRouter, Depends, Request
+from fastapi.concurrency import run_in_threadpool
 
 from cepaas.access import Right
-from cepaas.core.devices import service
-from cepaas.core.errors import Conflict
+from cepaas.core.devices import importing, limits, pins, service
+from cepaas.core.devices.search import Search
+from cepaas.core.devices.shapes import Device, DeviceChange, EnrolledDevice, NewDevice, PinChange, show
+from cepaas.core.errors import Conflict, Invalid, Throttled
+from cepaas.core.paging import read_page
+from cepaas.core.sign_in import passwords
+from cepaas.core.web.bodies import read_body
 from cepaas.core.web.guard import Core, GuardedRoute, needs
 from cepaas.core.web.problems import documented
-from cepaas.core.web.shapes import TENANT_PATH, Body, Id, Page, Paging, instant
+from cepaas.core.web.shapes import TENANT_PATH, Id, Page, Paging
 from cepaas.store import models
+from cepaas.store.devices import Ownership
 
-router = APIRouter(prefix=f"{TENANT_PATH}/devices", tags=["devices"], route_class=GuardedRoute)
+router = APIRouter(prefix=TENANT_PATH, tags=["devices"], route_class=GuardedRoute)
 
-
-class NewDevice(Body):
-    id: Id
-
-
-class Device(BaseModel):
-    id: str
-    client_id: str
-    created: datetime
+_CSV = {"content": {"text/csv": {"schema": {"type": "string"}, "example": "id,name\ngw-1,Bed 1\n"}}}
 
 
-class EnrolledDevice(Device):
-    client_secret: str = Field(description="Shown this once.")
+@router.post("/devices", status_code=201, responses=documented(Conflict), openapi_extra=needs(Right.MANAGE))
+async def enroll_device(tenant: Id, body: NewDevice, core: Core) -> EnrolledDevice:
+    if body.pin and body.ownership is not Ownership.BYOD:
+        raise Invalid('only a personal device has a PIN; add "ownership": "byod"')
+    columns = body.model_dump(mode="json", exclude={"id", "pin"})
+    columns["pin_hash"] = await passwords.hash_secret(body.pin) if body.pin else None
+    device, secret = await run_in_threadpool(service.enroll, core.database, tenant, body.id, **columns)
+    return EnrolledDevice(**dict(show(device)), client_secret=secret)
 
 
-def _show(device: models.Device) -> Device:
-    return Device(id=device.id, client_id=device.client_id, created=instant(device.created_ms))
+@router.get("/devices", openapi_extra=needs(Right.READ))
+def list_devices(tenant: Id, search: Annotated[Search, Depends()], window: Paging, core: Core) -> Page[Device]:
+    rows = read_page(core.database, models.Device, window, *search.conditions(tenant), size_bytes=_size_bytes)
+    return Page[Device].of(rows, show)
 
 
-@router.post("", status_code=201, responses=documented(Conflict), openapi_extra=needs(Right.MANAGE))
-def enroll_device(tenant: Id, body: NewDevice, core: Core) -> EnrolledDevice:
-    device, secret = service.enroll(core.database, tenant, body.id)
-    return EnrolledDevice(**dict(_show(device)), client_secret=secret)
+def _size_bytes(device: models.Device) -> int:
+    return len(device.search_text) + 100 * len(device.sensors)
 
 
-@router.get("", openapi_extra=needs(Right.READ))
-def list_devices(tenant: Id, window: Paging, core: Core) -> Page[Device]:
-    return Page[Device].of(service.page(core.database, tenant, window), _show)
-
-
-@router.get("/{device}", openapi_extra=needs(Right.READ))
+@router.get("/devices/{device}", openapi_extra=needs(Right.READ))
 def get_device(tenant: Id, device: Id, core: Core) -> Device:
-    return _show(service.get(core.database, tenant, device))
+    return show(service.get(core.database, tenant, device))
 
 
-@router.delete("/{device}", status_code=204, openapi_extra=needs(Right.MANAGE))
+@router.patch("/devices/{device}", responses=documented(Throttled), openapi_extra=needs(Right.MANAGE))
+async def edit_device(tenant: Id, device: Id, body: DeviceChange, core: Core) -> Device:
+    columns = body.model_dump(mode="json", include=body.model_fields_set - {"pin"})
+    verified = None
+    if columns.get("ownership") == Ownership.COPE:
+        found = await run_in_threadpool(service.get, core.database, tenant, device)
+        if found.ownership == Ownership.BYOD:
+            verified = await pins.verify(core.database, found, body.pin)
+    elif body.pin:
+        raise Invalid('"pin" goes only with "ownership": "cope"; a PIN is set at enrollment and changed at …/pin')
+    return show(await run_in_threadpool(service.edit, core.database, tenant, device, columns, verified))
+
+
+@router.delete("/devices/{device}", status_code=204, openapi_extra=needs(Right.MANAGE))
 def delete_device(tenant: Id, device: Id, core: Core) -> None:
-    """Revoke its secret and its tokens, and drop its MQTT connections."""
+    """Revoke its credentials, drop its MQTT connections, and forget its operations."""
     service.remove(core.database, tenant, device)
     core.access_bell.ring()
+
+
+@router.post("/devices/{device}/suspend", openapi_extra=needs(Right.MANAGE))
+def suspend_device(tenant: Id, device: Id, core: Core) -> Device:
+    """Drop its connections. Until it is resumed, all that it can do is check in over HTTP."""
+    suspended = service.set_suspended(core.database, tenant, device, suspended=True)
+    core.access_bell.ring()
+    return show(suspended)
+
+
+@router.post("/devices/{device}/resume", openapi_extra=needs(Right.MANAGE))
+def resume_device(tenant: Id, device: Id, core: Core) -> Device:
+    return show(service.set_suspended(core.database, tenant, device, suspended=False))
+
+
+@router.put(
+    "/devices/{device}/pin", status_code=204, responses=documented(Throttled), openapi_extra=needs(Right.COMMAND)
+)
+async def change_pin(tenant: Id, device: Id, body: PinChange, core: Core) -> None:
+    """It takes the old PIN whoever asks, since an admin can become any owner."""
+    found = await run_in_threadpool(service.get, core.database, tenant, device)
+    verified = await pins.verify(core.database, found, body.old_pin)
+    pin_hash = await passwords.hash_secret(body.pin)
+    await run_in_threadpool(service.replace_pin, core.database, tenant, device, verified, pin_hash)
+
+
+@router.post("/device-imports", openapi_extra={**needs(Right.MANAGE), "requestBody": _CSV})
+async def import_devices(tenant: Id, request: Request, core: Core, dry_run: bool = False) -> importing.ImportReport:
+    """Create the devices of a CSV file that are new, and update the others. It is safe to repeat."""
+    content = await read_body(request, limits.IMPORT_BYTES_MAX)
+    return await run_in_threadpool(importing.run, core.database, tenant, content, dry_run=dry_run)

@@ -1,62 +1,127 @@
 import secrets
+from collections.abc import Mapping
+from typing import Any
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from cepaas.access import Role
 from cepaas.core import limits
-from cepaas.core.errors import Conflict, LimitReached, NotFound
-from cepaas.core.paging import Rows, Window, read_page
+from cepaas.core.devices import pins
+from cepaas.core.errors import Conflict, Invalid, LimitReached, NotFound
+from cepaas.core.quotas import service as quotas
 from cepaas.core.tenants import service as tenants
-from cepaas.store import Database, credentials
+from cepaas.store import Database, commands, credentials, devices, policies
 from cepaas.store.credentials import Form
-from cepaas.store.models import Credential, Device
+from cepaas.store.devices import Ownership, Suspension
+from cepaas.store.models import Credential, Device, User
+from cepaas.store.models.fleet import Command
 
 
-def enroll(database: Database, tenant: str, device_id: str) -> tuple[Device, str]:
-    """The new device and its client secret, which is stored nowhere."""
+def create(session: Session, tenant: str, device_id: str, **columns: Any) -> Device:
+    """A device without any credential. A refusal leaves the session as it was."""
+    home = tenants.lock(session, tenant)
+    if find(session, tenant, device_id):
+        raise Conflict(f'there is already a device "{device_id}"; choose another id, or delete that device first')
+    if home.device_count >= limits.DEVICES_PER_TENANT_MAX:
+        raise LimitReached(f"a tenant may have {limits.DEVICES_PER_TENANT_MAX} devices; delete one first")
+    quotas.check_devices(session, tenant, home.device_count + 1)
+    columns = _with_known_owner(session, tenant, columns)
+    home.device_count += 1
     device = Device(tenant=tenant, id=device_id, client_id=f"device-{secrets.token_hex(12)}")
+    devices.describe(session, device, columns)
+    return device
+
+
+def give_secret(session: Session, device: Device) -> str:
+    """A client secret, which is stored nowhere."""
     secret = credentials.new_secret(Form.CLIENT_SECRET)
-    with database.write() as session:
-        owner = tenants.lock(session, tenant)
-        if _find(session, tenant, device_id):
-            raise Conflict(f'there is already a device "{device_id}"; for a new secret, delete it and enroll it again')
-        if owner.device_count >= limits.DEVICES_PER_TENANT_MAX:
-            raise LimitReached(f"a tenant may have {limits.DEVICES_PER_TENANT_MAX} devices; delete one first")
-        owner.device_count += 1
-        session.add(device)
-        session.flush()
-        session.add(
-            credentials.new_credential(
-                secret, Form.CLIENT_SECRET, Role.DEVICE, tenant=tenant, client_id=device.client_id
-            )
+    session.add(
+        credentials.new_credential(
+            secret, Form.CLIENT_SECRET, Role.DEVICE, tenant=device.tenant, client_id=device.client_id
         )
-    return device, secret
+    )
+    return secret
+
+
+def enroll(database: Database, tenant: str, device_id: str, **columns: Any) -> tuple[Device, str]:
+    with database.write() as session:
+        device = create(session, tenant, device_id, **columns)
+        return device, give_secret(session, device)
+
+
+def change(session: Session, device: Device, columns: Mapping[str, Any], verified_pin: str | None = None) -> bool:
+    """Says whether anything differs. A refusal leaves the session as it was."""
+    wanted = _with_known_owner(session, device.tenant, columns)
+    wanted |= {name: sorted(set(wanted[name])) for name in ("groups", "tags") if name in wanted}
+    changes = {name: value for name, value in wanted.items() if value != getattr(device, name)}
+    if changes.get("ownership") == Ownership.COPE:
+        pins.require(device, verified_pin)
+        changes["pin_hash"] = None
+    elif changes.get("ownership") == Ownership.BYOD:
+        commands.cancel(session, Command.client_id == device.client_id, Command.kind.in_(commands.CRITICAL))
+    if "groups" in changes:
+        policies.touch(session, device.tenant)
+    if changes:
+        devices.describe(session, device, changes)
+    return bool(changes)
+
+
+def edit(
+    database: Database, tenant: str, device_id: str, columns: Mapping[str, Any], verified_pin: str | None
+) -> Device:
+    with database.write() as session:
+        device = lock(session, tenant, device_id)
+        change(session, device, columns, verified_pin)
+        return device
+
+
+def replace_pin(database: Database, tenant: str, device_id: str, verified_pin: str, pin_hash: str) -> None:
+    with database.write() as session:
+        device = lock(session, tenant, device_id)
+        pins.require(device, verified_pin)
+        device.pin_hash = pin_hash
+
+
+def set_suspended(database: Database, tenant: str, device_id: str, *, suspended: bool) -> Device:
+    with database.write() as session:
+        device = lock(session, tenant, device_id)
+        (devices.suspend if suspended else devices.resume)(session, device, Suspension.MANUAL)
+        return device
 
 
 def get(database: Database, tenant: str, device_id: str) -> Device:
     with database.read() as session:
-        return _one(session, tenant, device_id)
-
-
-def page(database: Database, tenant: str, window: Window) -> Rows[Device]:
-    return read_page(database, Device, window, Device.tenant == tenant)
+        return one(session, tenant, device_id)
 
 
 def remove(database: Database, tenant: str, device_id: str) -> None:
     with database.write() as session:
-        owner = tenants.lock(session, tenant)
-        device = _one(session, tenant, device_id)
+        home = tenants.lock(session, tenant)
+        device = one(session, tenant, device_id)
         credentials.revoke(session, Credential.client_id == device.client_id)
         session.delete(device)
-        owner.device_count -= 1
+        home.device_count -= 1
 
 
-def _find(session: Session, tenant: str, device_id: str) -> Device | None:
+def find(session: Session, tenant: str, device_id: str) -> Device | None:
     return session.scalar(select(Device).where(Device.tenant == tenant, Device.id == device_id))
 
 
-def _one(session: Session, tenant: str, device_id: str) -> Device:
-    if (device := _find(session, tenant, device_id)) is None:
+def one(session: Session, tenant: str, device_id: str) -> Device:
+    if (device := find(session, tenant, device_id)) is None:
         raise NotFound(f'there is no device "{device_id}"')
     return device
+
+
+def lock(session: Session, tenant: str, device_id: str) -> Device:
+    tenants.lock(session, tenant)
+    return one(session, tenant, device_id)
+
+
+def _with_known_owner(session: Session, tenant: str, columns: Mapping[str, Any]) -> dict[str, Any]:
+    if not (owner := columns.get("owner")):
+        return dict(columns)
+    if (name := session.scalar(select(User.name).filter_by(tenant=tenant, name=owner.lower()))) is None:
+        raise Invalid(f'there is no user "{owner}" to own the device; add the user first')
+    return {**columns, "owner": name}

@@ -1,0 +1,102 @@
+"""Bring the registry into line with a file. A device's rows are taken together or not at all."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from pydantic import BaseModel, Field, ValidationError
+from sqlalchemy.orm import Session
+
+from cepaas.core.devices import service
+from cepaas.core.devices.shapes import NewDevice
+from cepaas.core.errors import Invalid, Refusal
+from cepaas.core.tenants import service as tenants
+from cepaas.formats.inventories import Item, read_inventory
+from cepaas.formats.options import RecordingError
+from cepaas.store import Database
+
+# The engine waits for the same lock to write alarms, and SQLite's waiters must find it free when they look.
+_DEVICES_PER_WRITE = 50
+_PAUSE_SECONDS = 0.02
+
+
+class Created(BaseModel):
+    line: int
+    id: str
+    client_id: str | None
+    client_secret: str | None = Field(description="Shown this once. A dry run makes none.")
+
+
+class RowError(BaseModel):
+    line: int
+    id: str | None
+    message: str
+
+
+class ImportReport(BaseModel):
+    created: list[Created] = []
+    updated: list[str] = []
+    unchanged: int = 0
+    errors: list[RowError] = []
+    notes: list[str] = []
+
+
+def run(database: Database, tenant: str, content: bytes, *, dry_run: bool) -> ImportReport:
+    try:
+        inventory = read_inventory(content)
+    except RecordingError as error:
+        raise Invalid(f"line {error.line}: {error.message}" if error.line else error.message) from None
+    errors = [RowError(line=line, id=device, message=message) for line, device, message in inventory.faults]
+    report = ImportReport(errors=errors, notes=inventory.notes)
+    for start in range(0, len(inventory.items), _DEVICES_PER_WRITE):
+        time.sleep(_PAUSE_SECONDS if start else 0)
+        _apply(database, tenant, inventory.items[start : start + _DEVICES_PER_WRITE], report, dry_run=dry_run)
+    report.errors.sort(key=lambda error: error.line)
+    return report
+
+
+def _apply(database: Database, tenant: str, items: Sequence[Item], report: ImportReport, *, dry_run: bool) -> None:
+    with database.write() as session, session.begin_nested() as changes:
+        home = tenants.lock(session, tenant)
+        if dry_run:
+            home.device_count += len(report.created)  # those rolled back so far count towards the quota too
+        for item in items:
+            try:
+                _apply_one(session, tenant, item, report, dry_run=dry_run)
+            except Refusal as refusal:
+                report.errors.append(RowError(line=item.line, id=item.id, message=str(refusal)))
+            except ValidationError as error:
+                report.errors.append(_row_error(item, error))
+        if dry_run:
+            changes.rollback()
+
+
+def _apply_one(session: Session, tenant: str, item: Item, report: ImportReport, *, dry_run: bool) -> None:
+    columns = _checked(item, list(item.sensors.values()))
+    if device := service.find(session, tenant, item.id):
+        if item.sensors:
+            sensors = {sensor["id"]: sensor for sensor in device.sensors}
+            sensors |= {name: sensors.get(name, {}) | sensor for name, sensor in item.sensors.items()}
+            columns = _checked(item, list(sensors.values()))
+        if service.change(session, device, columns):
+            report.updated.append(item.id)
+        else:
+            report.unchanged += 1
+        return
+    device = service.create(session, tenant, item.id, **columns)
+    client_id, secret = (None, None) if dry_run else (device.client_id, service.give_secret(session, device))
+    report.created.append(Created(line=item.line, id=item.id, client_id=client_id, client_secret=secret))
+
+
+def _checked(item: Item, sensors: list[dict[str, Any]]) -> dict[str, Any]:
+    """The columns that the file sets, held to the same rules as a request."""
+    given = item.fields | ({"sensors": sensors} if sensors else {})
+    return NewDevice.model_validate({"id": item.id, **given}).model_dump(mode="json", include=set(given))
+
+
+def _row_error(item: Item, error: ValidationError) -> RowError:
+    first = error.errors()[0]
+    line, where = item.line, first["loc"]
+    if where[0] == "sensors" and len(where) > 1 and isinstance(first["input"], dict):
+        line = item.sensor_lines.get(first["input"]["id"], line)
+    return RowError(line=line, id=item.id, message=f"{where[0]}: {first['msg'].removeprefix('Value error, ')}")
