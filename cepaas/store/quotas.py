@@ -12,7 +12,7 @@ from sqlalchemy import ColumnElement, delete, func, select
 from sqlalchemy.orm import InstrumentedAttribute, Session
 
 from cepaas.store.models import Counter, Listed, StoredDeadLetter, StoredEvent
-from cepaas.store.models.policies import OwedEvents, StorageUse
+from cepaas.store.models.policies import OwedEvents, Quota, StorageUse
 
 ROW_OVERHEAD_BYTES = 200  # for the other columns and the indexes
 ROWS_PER_STEP = 2000
@@ -76,6 +76,10 @@ def expendable(session: Session, kind: Kind, tenant: str, wanted_bytes: int) -> 
         rows.append(row)
         wanted_bytes -= row.size_bytes
     return rows
+
+
+def any_limited(session: Session) -> bool:
+    return session.scalar(select(Quota.tenant).where(Quota.storage_bytes.is_not(None)).limit(1)) is not None
 
 
 def mark_delivered(session: Session, published: int, owed_after: Mapping[str, int]) -> None:
