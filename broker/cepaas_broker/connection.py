@@ -6,9 +6,11 @@ import time
 from collections.abc import Callable, Coroutine, Iterator
 from typing import Any, Protocol, cast
 
+from cepaas.queue import QueueError
+from cepaas_broker.channel import BadCertificate, Broken, Channel, Entrance, Origin
 from cepaas_broker.limits import Limits
 from cepaas_broker.wire.framing import Framer
-from cepaas_broker.wire.packets import Packet, Refusal
+from cepaas_broker.wire.packets import Packet, Refusal, Refused, Unreadable
 
 LAST_REPLIES_WAIT_S = 5.0
 LINGER_S = 1.0
@@ -22,21 +24,29 @@ class Receiver(Protocol):
     def on_open(self) -> None: ...
 
     def on_packet(self, packet: Packet, arrived_us: int) -> Wait | None:
-        """Return a coroutine to have no more packets, and nothing read from the socket, until it is done."""
+        """Return a coroutine to have no more packets, and nothing read from the socket, until it is done.
+
+        Either may raise `Refused`, and the coroutine `QueueError` too.
+        """
 
     def on_writable(self) -> None: ...
+
+    def on_not_stored(self) -> None: ...
+
+    def on_eof(self) -> None: ...
 
     def on_lost(self) -> None: ...
 
     def refuse(self, refusal: Refusal, detail: str) -> None: ...
 
-    def end(self) -> None: ...
-
 
 class Connection(asyncio.Protocol):
     __slots__ = (
         "_backlog",
+        "_channel",
+        "_entrance",
         "_framer",
+        "_handshake_bytes",
         "_heard_s",
         "_limits",
         "_loop",
@@ -51,45 +61,49 @@ class Connection(asyncio.Protocol):
         "writable",
     )
 
-    def __init__(self, limits: Limits, new_receiver: Callable[["Connection"], Receiver]) -> None:
+    def __init__(self, limits: Limits, entrance: Entrance, new_receiver: Callable[["Connection"], Receiver]) -> None:
         self.writable = True
         self._limits = limits
+        self._entrance = entrance
+        self._handshake_bytes: int | None = 0  # None once the first packet is complete
         self._loop = asyncio.get_running_loop()
         self._framer = Framer(limits)
         self._receiving = self._sending = True
         self._peer_done = False
         self._waiting: asyncio.Task[None] | None = None
-        self._backlog: list[tuple[Iterator[Packet], int]] = []  # read before a wait began, with when it arrived
+        self._backlog: tuple[Iterator[Packet], int] | None = None  # read before a wait began, with when it arrived
         self._timer: asyncio.TimerHandle | None = None
         self._heard_s = 0.0
         self._unread_reply_bytes = 0
         self._receiver = new_receiver(self)
 
     @property
-    def peer(self) -> str:
-        address = self._transport.get_extra_info("peername")
-        return f"{address[0]}:{address[1]}" if address else "an unknown address"
+    def origin(self) -> Origin:
+        return self._channel.origin
 
     # What the transport calls
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
+        address, *_ = transport.get_extra_info("peername") or ("::",)  # a peer that has already gone has none
+        self._channel = Channel(self._entrance, self._limits, address, self._transport.write)
         timeout_s = self._limits.connect_timeout_s
         self._set_timer(timeout_s, self._receiver.refuse, Refusal.CONNECT_TIMEOUT, "CONNECT took too long")
         self._receiver.on_open()
 
     def data_received(self, data: bytes) -> None:
         arrived_us = time.time_ns() // 1000
-        if self._receiving and (packets := self._framer.feed(data)):
+        if not self._receiving:
+            return
+        if packets := self._unwrap(data) if self._channel.layers else self._framer.feed(data):
             self._heard_s = self._loop.time()
-            if self._waiting:  # a transport that decrypts may have more to hand over after it was paused
-                self._backlog.append((iter(packets), arrived_us))
-            else:
-                self._dispatch(iter(packets), arrived_us)
+            self._dispatch(iter(packets), arrived_us)
+        if self._peer_done and not self._waiting:
+            self._receiver.on_eof()
 
     def eof_received(self) -> bool:
         self._peer_done = True
-        self._receiver.end()
+        self._receiver.on_eof()
         return self._sending  # a peer that only shut its sending side still gets its acknowledgements
 
     def pause_writing(self) -> None:
@@ -110,15 +124,12 @@ class Connection(asyncio.Protocol):
     def send(self, data: bytes) -> None:
         """For a caller that looks at `writable` and holds back the rest by itself."""
         if self._sending and not self._transport.is_closing():
-            self._transport.write(data)
+            self._channel.send(data)
 
     def reply(self, data: bytes) -> None:
         """For answers, which cannot be held back. A peer that keeps asking and never reads is cut off."""
         if not self.writable:
-            self._unread_reply_bytes += len(data)
-            if self._unread_reply_bytes > self._limits.unread_reply_bytes_max:
-                self.abort()
-                self._receiver.refuse(Refusal.NOT_READING, "it does not read the broker's replies")
+            self._count_unread(len(data))
         self.send(data)
 
     def expect_packets_every(self, interval_s: float) -> None:
@@ -131,21 +142,24 @@ class Connection(asyncio.Protocol):
     def stop_receiving(self) -> None:
         """Throw away whatever else arrives. `close` must follow."""
         self._receiving = False
-        self._backlog.clear()
+        self._backlog = None
         if self._waiting:
             self._waiting.cancel()
-            if not self._transport.is_closing():
-                self._transport.resume_reading()
+        if not self._transport.is_closing():
+            self._transport.resume_reading()
         self._set_timer(LAST_REPLIES_WAIT_S, self.abort)
 
-    def close(self) -> None:
+    def close(self, farewell: bytes) -> None:
         if not self._sending or self._transport.is_closing():
             return
+        if farewell:
+            self._channel.send(farewell)
+        self._channel.close()
         self._sending = False
         # Closing a socket that holds unread input resets it, which can destroy our last replies on their way.
         # So only our side is shut, and the peer has a moment to shut its own.
         self._set_timer(LINGER_S, self.abort)
-        if self._peer_done or not self._transport.can_write_eof():
+        if self._peer_done or self._transport.is_closing():
             self._transport.close()
             return
         try:
@@ -157,13 +171,40 @@ class Connection(asyncio.Protocol):
         self._sending = False
         self._transport.abort()
 
+    def _unwrap(self, data: bytes) -> list[Packet]:
+        unsent_bytes = self._transport.get_write_buffer_size()
+        try:
+            packets = self._framer.feed(self._channel.receive(data))
+        except Broken as error:
+            refusal = Refusal.BAD_CERTIFICATE if isinstance(error, BadCertificate) else Refusal.PROTOCOL_ERROR
+            return [Unreadable(refusal, str(error))]
+        self._peer_done = self._channel.finished
+        if not self.writable:  # the layers answer pings of their own
+            self._count_unread(self._transport.get_write_buffer_size() - unsent_bytes)
+        if self._handshake_bytes is not None:
+            self._handshake_bytes = None if packets else self._handshake_bytes + len(data)
+            if (self._handshake_bytes or 0) > self._limits.handshake_bytes_max:
+                return [Unreadable(Refusal.TOO_LARGE, "too many bytes came before the end of CONNECT")]
+        return packets
+
+    def _count_unread(self, reply_bytes: int) -> None:
+        self._unread_reply_bytes += reply_bytes
+        if self._unread_reply_bytes > self._limits.unread_reply_bytes_max:
+            self.abort()
+            self._receiver.refuse(Refusal.NOT_READING, "it does not read the broker's replies")
+
     def _dispatch(self, packets: Iterator[Packet], arrived_us: int) -> None:
         on_packet = self._receiver.on_packet
         for packet in packets:
             if not self._receiving:
                 return
-            if wait := on_packet(packet, arrived_us):
-                self._backlog.insert(0, (packets, arrived_us))
+            try:
+                wait = on_packet(packet, arrived_us)
+            except Refused as refused:
+                self._receiver.refuse(refused.refusal, str(refused))
+                return
+            if wait:
+                self._backlog = packets, arrived_us
                 self._transport.pause_reading()
                 self._waiting = self._loop.create_task(wait)
                 self._waiting.add_done_callback(self._carry_on)
@@ -172,14 +213,25 @@ class Connection(asyncio.Protocol):
     def _carry_on(self, waited: asyncio.Task[None]) -> None:
         self._waiting = None
         if not waited.cancelled() and (error := waited.exception()):
-            log.error("Dropped the MQTT connection from %s", self.peer, exc_info=error)
-            self.abort()
+            self._fail(error)
             return
         self._heard_s = self._loop.time()
-        while self._backlog and not self._waiting:
-            self._dispatch(*self._backlog.pop(0))
+        backlog, self._backlog = self._backlog, None
+        if backlog:
+            self._dispatch(*backlog)
         if not self._waiting and self._receiving and not self._transport.is_closing():
             self._transport.resume_reading()
+            if self._peer_done:
+                self._receiver.on_eof()
+
+    def _fail(self, error: BaseException) -> None:
+        if isinstance(error, Refused):
+            self._receiver.refuse(error.refusal, str(error))
+        elif isinstance(error, QueueError):
+            self._receiver.on_not_stored()
+        else:
+            log.error("Dropped the MQTT connection from %s", self.origin.address, exc_info=error)
+            self.abort()
 
     def _check_silence(self, interval_s: float) -> None:
         # Moving the timer for each packet would cost more than looking back when it fires.

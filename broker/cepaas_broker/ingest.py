@@ -48,6 +48,11 @@ class Ingest:
         else:
             callback()
 
+    async def wait_for_replies(self) -> None:
+        sent = asyncio.Event()
+        self.after_replies(sent.set)
+        await sent.wait()
+
     async def wait_for_room(self) -> None:
         self._held_back += 1
         try:

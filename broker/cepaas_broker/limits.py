@@ -7,6 +7,7 @@ MIB = 1024 * KIB
 
 # A packet is handled in one go, so this bounds how long one client can occupy the event loop.
 FILTERS_PER_PACKET_MAX = 1000
+PROPERTIES_PER_PACKET_MAX = 100
 STREAM_NAME_LENGTH_MAX = 200
 PUBLISH_OVERHEAD_BYTES = KIB  # room for the header and the longest topic that a device may use
 
@@ -14,11 +15,15 @@ PUBLISH_OVERHEAD_BYTES = KIB  # room for the header and the longest topic that a
 @dataclass(frozen=True, slots=True)
 class Limits:
     connections_max: int = 50_000
+    strangers_max: int = 5000  # connections that have yet to sign in
     connect_timeout_s: float = 10.0
     # Strangers can send this much, so it is far below packet_bytes_max. It still fits the largest will.
     connect_bytes_max: int = 96 * KIB
+    handshake_bytes_max: int = 160 * KIB  # CONNECT and all that TLS, WebSocket and a proxy put before it
+    websocket_message_bytes_max: int = 2 * MIB
     packet_bytes_max: int = MIB + PUBLISH_OVERHEAD_BYTES
     client_id_length_max: int = 256
+    delayed_wills_max: int = 100  # for each identity
     unread_reply_bytes_max: int = 1 * MIB
 
     subscriptions_max: int = 1000

@@ -7,13 +7,16 @@ import threading
 from typing import NamedTuple
 
 import uvloop
+from sqlalchemy import select
+from websockets.sync.client import connect as open_websocket
 
 from cepaas.access import Role
 from cepaas.doorbell import Doorbell
 from cepaas.metrics.instruments import REGISTRY
-from cepaas.queue import EmbeddedLog, QueueError
+from cepaas.queue import EmbeddedLog, Message, QueueError
 from cepaas.settings import Settings
-from cepaas.store import credentials, history, models, open_database
+from cepaas.store import credentials, history, models, open_database, policies
+from cepaas.store.models.policies import PolicyVersion
 from cepaas_broker.broker import serving
 from cepaas_broker.limits import Limits
 from tests.broker import wire
@@ -53,9 +56,11 @@ class Disk(EmbeddedLog):
 
 
 class Rig:
-    def __init__(self, folder, **limits):
+    def __init__(self, folder, settings=None, **limits):
         self.port = free_port()
-        self.settings = Settings(data=folder, mqtt_port=self.port, tick_ms=20, queue="embedded", database=None)
+        self.settings = Settings(
+            data=folder, mqtt_port=self.port, tick_ms=20, queue="embedded", database=None, **(settings or {})
+        )
         self.settings.folder()
         self.database = open_database(self.settings.database_url)
         self.log = EmbeddedLog(self.settings)
@@ -107,6 +112,10 @@ class Rig:
         self.clients.append(wire.Socket(self.port))
         return self.clients[-1]
 
+    def websocket(self, **options):
+        url = f"{'wss' if self.settings.tls else 'ws'}://127.0.0.1:{self.settings.websocket_port}/mqtt"
+        return open_websocket(url, **{"subprotocols": ["mqtt"], "proxy": None} | options)
+
     def connect(self, login, answer=wire.ACCEPTED, **options):
         client = self.socket()
         assert client.ask(wire.connect(*login, **options)) == answer
@@ -115,6 +124,12 @@ class Rig:
     def paho(self, login, **options):
         self.clients.append(Client(self.port, *login, **options))
         return self.clients[-1]
+
+    def refusals(self, *conditions):
+        """The audit log's entries."""
+        self.shared.refusals.flush()
+        with self.database.read() as session:
+            return session.execute(select(models.people.AuditEntry.__table__).where(*conditions)).all()
 
     def ring(self, name):
         with Doorbell(self.settings, name) as bell:
@@ -157,6 +172,13 @@ class Ward:
             credentials.revoke(session, models.Credential.digest == credentials.digest(login.password))
         self.rig.ring("access")
 
+    def regulate(self, **rules):
+        """Give the tenant its first policy."""
+        columns = {"name": "all", "version": 1, "is_current": True, "priority": 0, "format_version": 1, "author": "a"}
+        with self.rig.database.write() as session:
+            session.add(PolicyVersion(tenant=self.id, rules=rules, **columns))
+            policies.begin_regulating(session, self.id)
+
     def detect(self, *documents, stream="Fall"):
         """Do as the engine does with complex events."""
         events = [history.ComplexEvent(secrets.token_hex(8), self.id, "app", stream, 0, each) for each in documents]
@@ -176,8 +198,14 @@ class Ward:
         topic = f"{self.id}/cmd/{device}"
         self.rig.in_loop(self.rig.shared.sessions.publish, self.id, topic, payload, qos, retain)
 
-    def messages(self):
+    def records(self):
         return [record for batch in self.rig.log.read(self.id, 0, 1 << 40) for record in batch.records]
+
+    def messages(self):
+        return [record for record in self.records() if isinstance(record, Message)]
+
+    def refusals(self):
+        return self.rig.refusals(models.people.AuditEntry.tenant == self.id)
 
     def payloads(self):
         return [message.payload for message in self.messages()]

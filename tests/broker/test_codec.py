@@ -1,6 +1,7 @@
 """Seeded properties of the codec, against the tests' own encoder."""
 
 import io
+import math
 import random
 
 import pytest
@@ -9,7 +10,7 @@ from cepaas_broker.limits import Limits
 from cepaas_broker.wire import encoding, packets
 from cepaas_broker.wire.framing import Framer
 from cepaas_broker.wire.packets import Refusal, Unreadable
-from tests.broker import wire
+from tests.broker import mqtt5, wire
 
 HELLO = wire.connect("user", "secret")
 SIZES = [0, 1, 5, 100, 126, 127, 128, 200, 16_383, 16_384]
@@ -28,7 +29,7 @@ def random_connect(chance):
     if chance.random() < 0.5:
         will, options = None, {}
     encoded = wire.connect(user, password, client_id, clean, keep_alive, **options)
-    return encoded, packets.Connect(client_id, clean, keep_alive, user, password, will)
+    return encoded, packets.Connect(client_id, clean, keep_alive, user, password, will, 0 if clean else math.inf)
 
 
 def random_packet(chance):
@@ -41,7 +42,10 @@ def random_packet(chance):
         *[(publish, packets.Publish(topic, payload, qos, number if qos else 0, retain))] * 3,
         (wire.puback(number), packets.PubAck(number)),
         (wire.pubrel(number), packets.PubRel(number)),
-        (wire.subscribe(*filters, packet_id=number), packets.Subscribe(number, filters)),
+        (
+            wire.subscribe(*filters, packet_id=number),
+            packets.Subscribe(number, tuple(packets.Wanted(*each) for each in filters)),
+        ),
         (wire.unsubscribe(*names, packet_id=number), packets.Unsubscribe(number, names)),
         (wire.PINGREQ, packets.PingReq()),
         (wire.DISCONNECT, packets.Disconnect()),
@@ -130,3 +134,71 @@ def test_limits_are_exact():
 
 def test_the_password_stays_out_of_a_packets_repr():
     assert "secret" not in repr(read(HELLO))
+
+
+HELLO5 = mqtt5.connect("user", "secret")
+
+
+def some_of(chance, **properties):
+    return {name: value for name, value in properties.items() if chance.random() < 0.5}
+
+
+def conversation5(chance):
+    number, qos, code = chance.randrange(1, 65536), chance.randrange(3), chance.choice([0, 0x10, 0x80])
+    topic, payload = text(chance).replace("\ufeff", ""), chance.randbytes(chance.choice(SIZES))
+    pairs = [("a", "é" * chance.randrange(100))] * 2
+    own = some_of(chance, SessionExpiryInterval=number, ReceiveMaximum=number, UserProperty=pairs)
+    message = some_of(chance, ContentType="a/b", CorrelationData=b"\0", MessageExpiryInterval=1, UserProperty=pairs)
+    hello = mqtt5.connect(None, b"p", "id", will=(topic, payload), properties=own, of_will={"WillDelayInterval": 9})
+    will = packets.Publish(topic, payload, 0, 0, False)
+    terms = {"expiry_s": own.get("SessionExpiryInterval", 0), "receive_max": own.get("ReceiveMaximum", 65535)}
+    handling, as_published = chance.randrange(3), chance.random() < 0.5
+    later = [
+        (
+            mqtt5.publish(topic, payload, qos, number, message),
+            packets.Publish(topic, payload, qos, number if qos else 0, False),
+        ),
+        (wire.puback(number), packets.PubAck(number)),
+        (wire.packet(0x40, wire.short(number) + bytes([code])), packets.PubAck(number, code < 0x80)),
+        (wire.packet(0x62, wire.short(number) + b"\x92\x04\x1f\0\1a"), packets.PubRel(number)),
+        (
+            mqtt5.subscribe(topic, options=qos + 4 + 8 * as_published + 16 * handling),
+            packets.Subscribe(1, (packets.Wanted(topic, qos, handling, as_published),)),
+        ),
+        (mqtt5.unsubscribe(topic), packets.Unsubscribe(1, (topic,))),
+        (mqtt5.disconnect(4, SessionExpiryInterval=number), packets.Disconnect(True, number)),
+        (wire.DISCONNECT, packets.Disconnect()),
+    ]
+    first = hello, packets.Connect("id", True, 0, None, b"p", will, mqtt5=True, will_delay_s=9, **terms)
+    encoded, expected = zip(first, *chance.sample(later, len(later)), strict=True)
+    return b"".join(encoded), list(expected)
+
+
+def test_any_mqtt5_conversation_is_read_back_however_it_is_cut_and_damage_never_raises():
+    for seed in range(400):
+        chance = random.Random(seed)
+        stream, expected = conversation5(chance)
+        assert read(stream) == read(stream, chance) == expected, f"seed {seed}"
+        for _ in range(5):
+            damaged = bytearray(stream)
+            damaged[chance.randrange(min(len(stream), 400))] = chance.randrange(256)
+            assert read(bytes(damaged)) == read(bytes(damaged), chance), f"seed {seed}"
+
+
+@pytest.mark.parametrize(
+    ("packet", "refusal"),
+    [
+        (wire.publish("a", b"") + wire.PINGREQ, Refusal.MALFORMED),
+        (wire.publish("a", b"\x05\x01") + bytes(9), Refusal.MALFORMED),
+        (mqtt5.publish("a", b"later", properties=b"\x02\0"), Refusal.MALFORMED),
+        (mqtt5.publish("a", b"", properties=b"\x11\0\0\0\1"), Refusal.MALFORMED),
+        (mqtt5.publish("a", b"", properties=b"\x03\0\1\xff"), Refusal.MALFORMED),
+        (mqtt5.publish("a", b"", properties=b"\x01\0\x01\0"), Refusal.PROTOCOL_ERROR),
+        (mqtt5.publish("a", b"", properties=b"\x01\2"), Refusal.PROTOCOL_ERROR),
+        (mqtt5.publish("a", b"", properties=b"\x08\0\1#"), Refusal.PROTOCOL_ERROR),
+        (mqtt5.publish("a", b"", properties=b"\x26\0\0\0\0" * 101), Refusal.TOO_LARGE),
+        (mqtt5.subscribe("a", options=0x30), Refusal.MALFORMED),
+    ],
+)
+def test_bad_properties_end_the_stream(packet, refusal):
+    assert read(HELLO5 + packet)[1].refusal is refusal

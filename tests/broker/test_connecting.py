@@ -11,9 +11,8 @@ from tests.broker.wire import CLOSED
 from tests.support import require, wait_until
 
 
-@pytest.mark.parametrize("version", ["mqttv31", "mqttv5"])
-def test_mosquitto_pub_is_told_that_its_version_is_not_supported(rig, ward, version):
-    command = [require("mosquitto_pub", "mosquitto-clients"), "-h", "127.0.0.1", "-p", str(rig.port), "-V", version]
+def test_mosquitto_pub_is_told_that_version_3_1_is_not_supported(rig, ward):
+    command = [require("mosquitto_pub", "mosquitto-clients"), "-h", "127.0.0.1", "-p", str(rig.port), "-V", "31"]
     command += ["-u", ward.gateway.user, "-P", ward.gateway.password, "-t", ward.raw, "-m", "72"]
     result = subprocess.run(command, capture_output=True, text=True, timeout=30)
     assert result.returncode != 0
@@ -46,7 +45,7 @@ def test_a_second_connect_ends_the_connection(rig, ward):
 
 
 def test_connections_are_counted_and_limited(own_broker, shared_rig):
-    wait_until(lambda: not shared_rig.shared.clients)
+    wait_until(lambda: not shared_rig.shared.lobby.everyone)
     rig, ward = own_broker(connections_max=2)
     before = count(metrics.connections)
     first, _ = rig.connect(ward.gateway), rig.connect(ward.gateway)
@@ -55,3 +54,23 @@ def test_connections_are_counted_and_limited(own_broker, shared_rig):
     first.close()
     wait_until(lambda: count(metrics.connections) == before + 1)
     rig.connect(ward.gateway)
+
+
+def test_the_oldest_stranger_makes_room_and_those_signed_in_stay(own_broker):
+    rig, ward = own_broker(strangers_max=2)
+    member, oldest, newer = rig.connect(ward.gateway), rig.socket(), rig.socket()
+    rig.connect(ward.gateway)
+    assert oldest.read() == CLOSED
+    assert newer.ask(wire.connect(*ward.gateway)) == wire.ACCEPTED
+    assert member.has_nothing_waiting()
+
+
+def test_logins_that_share_a_batch_each_get_their_own_answer(rig, ward, other_ward):
+    logins = [(ward, ward.gateway), (None, (ward.gateway.user, "wrong")), (other_ward, other_ward.gateway)] * 50
+    clients = [rig.socket() for _ in logins]
+    for client, (_, login) in zip(clients, logins, strict=True):
+        client.send(wire.connect(*login))
+    for client, (tenant, _) in zip(clients, logins, strict=True):
+        assert client.read() == (wire.ACCEPTED if tenant else wire.refusal(4))
+        if tenant:
+            assert client.subscribe(f"{tenant.id}/cmd/gw-1") == [1]

@@ -116,4 +116,4 @@ def test_a_client_that_never_reads_its_replies_is_cut_off(own_broker):
         ward.command("gw-1", bytes(1_000_000))
     with contextlib.suppress(ConnectionError):
         deaf.send(wire.PINGREQ * 1000)
-    wait_until(lambda: not rig.shared.clients, "the connection to be dropped")
+    wait_until(lambda: not rig.shared.lobby.everyone, "the connection to be dropped")

@@ -1,18 +1,13 @@
-"""Reads the bodies of MQTT 3.1.1 packets. Bracketed numbers name the specification's normative statements."""
+"""Reads the bodies of MQTT 3.1.1 and 5 packets. Bracketed numbers name normative statements of 3.1.1."""
+
+import math
+from typing import Any
 
 from cepaas_broker.limits import FILTERS_PER_PACKET_MAX
-from cepaas_broker.wire.packets import (
-    Connect,
-    Disconnect,
-    Packet,
-    PingReq,
-    PubAck,
-    Publish,
-    PubRel,
-    Refusal,
-    Subscribe,
-    Unsubscribe,
-)
+from cepaas_broker.wire import packets, properties
+from cepaas_broker.wire.fields import Fields, WireError, read_text
+from cepaas_broker.wire.packets import Packet, Publish, Refusal
+from cepaas_broker.wire.properties import Property, read_properties
 
 # First bytes, with the flags that section 2.2.2 fixes for each type.
 CONNECT = 0x10
@@ -24,15 +19,12 @@ _UNSUBSCRIBE = 0xA2
 _PINGREQ = 0xC0
 _DISCONNECT = 0xE0
 
-
-class WireError(Exception):
-    def __init__(self, detail: str, refusal: Refusal = Refusal.MALFORMED) -> None:
-        super().__init__(detail)
-        self.refusal = refusal
+MQTT5_START = b"\0\4MQTT\5"  # of CONNECT's body
+_FIRST_FAILURE_CODE = 0x80
 
 
-def decode_publish(header: int, data: bytes, start: int, end: int) -> Publish:
-    """Every reading passes here, so this works on offsets into the read buffer rather than through `_Fields`."""
+def decode_publish(header: int, data: bytes, start: int, end: int, mqtt5: bool) -> Publish:
+    """Every reading passes here, so this works on offsets into the read buffer rather than through `Fields`."""
     if end - start < 2:
         raise WireError("PUBLISH has no topic")
     qos = header >> 1 & 3
@@ -48,121 +40,120 @@ def decode_publish(header: int, data: bytes, start: int, end: int) -> Publish:
         raise WireError("PUBLISH has DUP set at QoS 0")  # [MQTT-3.3.1-2]
     else:
         packet_id = 0
-    return Publish(_text(data[start + 2 : topic_end]), data[payload_start:end], qos, packet_id, header & 1 == 1)
+    if mqtt5:
+        if payload_start < end and not data[payload_start]:
+            payload_start += 1
+        else:
+            fields = Fields(data[payload_start:end])
+            read_properties(fields, properties.IN_PUBLISH)
+            payload_start += fields.offset
+    return Publish(read_text(data[start + 2 : topic_end]), data[payload_start:end], qos, packet_id, header & 1 == 1)
 
 
-def decode_control(header: int, body: bytes) -> Packet:
+def decode_control(header: int, body: bytes, mqtt5: bool) -> Packet:
     """Any packet but PUBLISH."""
-    fields = _Fields(body)
+    fields = Fields(body)
     packet: Packet
     if header == _PUBACK:
-        packet = PubAck(fields.packet_id())
+        packet_id = fields.packet_id()
+        code, _ = _reason(fields, mqtt5, properties.IN_ACKNOWLEDGEMENT)
+        packet = packets.PubAck(packet_id, code < _FIRST_FAILURE_CODE)
     elif header == _PUBREL:
-        packet = PubRel(fields.packet_id())
+        packet = packets.PubRel(fields.packet_id())
+        _reason(fields, mqtt5, properties.IN_ACKNOWLEDGEMENT)
     elif header == _PINGREQ:
-        packet = PingReq()
+        packet = packets.PingReq()
     elif header == CONNECT:
         packet = _connect(fields)
     elif header == _SUBSCRIBE:
-        packet = _subscribe(fields)
+        packet = _subscribe(fields, mqtt5)
     elif header == _UNSUBSCRIBE:
-        packet = _unsubscribe(fields)
+        packet = _unsubscribe(fields, mqtt5)
     elif header == _DISCONNECT:
-        packet = Disconnect()
+        code, found = _reason(fields, mqtt5, properties.IN_DISCONNECT)
+        packet = packets.Disconnect(keeps_will=code != 0, expiry_s=found.get(Property.SESSION_EXPIRY))
     else:
-        # PUBREC and PUBCOMP land here too: they answer QoS 2, and the broker sends nothing above QoS 1.
+        # PUBREC, PUBCOMP and AUTH land here too: they answer packets that the broker never sends.
         raise WireError(f"a client may not send a packet that starts with {header:#04x}")
     if fields.remain():
         raise WireError("bytes follow the packet's last field")
     return packet
 
 
-class _Fields:
-    __slots__ = ("_body", "_offset")
-
-    def __init__(self, body: bytes) -> None:
-        self._body = body
-        self._offset = 0
-
-    def remain(self) -> bool:
-        return self._offset < len(self._body)
-
-    def take(self, count: int) -> bytes:
-        start, self._offset = self._offset, self._offset + count
-        if self._offset > len(self._body):
-            raise WireError("the packet ends inside a field")
-        return self._body[start : self._offset]
-
-    def byte(self) -> int:
-        return self.take(1)[0]
-
-    def short(self) -> int:
-        return int.from_bytes(self.take(2))
-
-    def binary(self) -> bytes:
-        return self.take(self.short())
-
-    def text(self) -> str:
-        return _text(self.binary())
-
-    def packet_id(self) -> int:
-        if packet_id := self.short():
-            return packet_id
-        raise WireError("packet id 0")  # [MQTT-2.3.1-1]
+def _reason(fields: Fields, mqtt5: bool, readers: properties.Readers) -> tuple[int, dict[int, Any]]:
+    """The reason code and the properties with which MQTT 5 may end a packet."""
+    if not (mqtt5 and fields.remain()):
+        return 0, {}
+    return fields.byte(), read_properties(fields, readers) if fields.remain() else {}
 
 
-def _text(raw: bytes) -> str:
-    try:
-        text = raw.decode()
-    except UnicodeDecodeError:
-        raise WireError("a string is not UTF-8") from None  # [MQTT-1.5.3-1]
-    if "\0" in text:
-        raise WireError("a string holds U+0000")  # [MQTT-1.5.3-2]
-    return text
-
-
-def _connect(fields: _Fields) -> Connect:
+def _connect(fields: Fields) -> packets.Connect:
     name, level = fields.text(), fields.byte()
     if name not in ("MQTT", "MQIsdp"):  # the latter is MQTT 3.1, which deserves a CONNACK
         raise WireError("the protocol name is not MQTT")
-    if (name, level) != ("MQTT", 4):
-        raise WireError(f"protocol level {level}; use MQTT 3.1.1 (level 4)", Refusal.PROTOCOL_VERSION)
+    if name != "MQTT" or level not in (4, 5):
+        raise WireError(f"protocol level {level}; use MQTT 3.1.1 or 5", Refusal.PROTOCOL_VERSION)
+    mqtt5 = level == 5
 
     flags, keep_alive_s = fields.byte(), fields.short()
-    has_user_name, has_password, has_will = flags & 0x80, flags & 0x40, flags & 0x04
+    has_user_name, has_password, has_will, clean = flags & 0x80, flags & 0x40, flags & 0x04, bool(flags & 0x02)
     will_retain, will_qos = bool(flags & 0x20), flags >> 3 & 3
     if flags & 0x01:
         raise WireError("CONNECT sets its reserved flag")  # [MQTT-3.1.2-3]
     if will_qos == 3 or (not has_will and (will_qos or will_retain)):
         raise WireError("CONNECT's will flags contradict each other")  # [MQTT-3.1.2-13] to [MQTT-3.1.2-15]
-    if has_password and not has_user_name:
+    if has_password and not (has_user_name or mqtt5):
         raise WireError("CONNECT has a password but no user name; any user name will do")  # [MQTT-3.1.2-22]
 
+    found = read_properties(fields, properties.IN_CONNECT) if mqtt5 else {}
     client_id = fields.text()
+    of_will = read_properties(fields, properties.IN_WILL) if mqtt5 and has_will else {}
     will = Publish(fields.text(), fields.binary(), will_qos, 0, will_retain) if has_will else None
-    user_name = fields.text() if has_user_name else None
-    password = fields.binary() if has_password else None
-    return Connect(client_id, bool(flags & 0x02), keep_alive_s, user_name, password, will)
+    return packets.Connect(
+        client_id,
+        clean,
+        keep_alive_s,
+        user_name=fields.text() if has_user_name else None,
+        password=fields.binary() if has_password else None,
+        will=will,
+        expiry_s=found.get(Property.SESSION_EXPIRY, 0 if clean or mqtt5 else math.inf),
+        mqtt5=mqtt5,
+        will_delay_s=of_will.get(Property.WILL_DELAY, 0),
+        receive_max=found.get(Property.RECEIVE_MAXIMUM, 65_535),
+        packet_bytes_max=found.get(Property.MAXIMUM_PACKET_SIZE, packets.NO_PACKET_LIMIT),
+        wants_reasons=bool(found.get(Property.REQUEST_PROBLEM_INFORMATION, 1)),
+    )
 
 
-def _subscribe(fields: _Fields) -> Subscribe:
+def _subscribe(fields: Fields, mqtt5: bool) -> packets.Subscribe:
     packet_id = fields.packet_id()
-    filters = [(fields.text(), fields.byte())]  # at least one [MQTT-3.8.3-3]
+    if mqtt5:
+        read_properties(fields, properties.IN_SUBSCRIBE)
+    filters = [_wanted(fields, mqtt5)]  # at least one [MQTT-3.8.3-3]
     while fields.remain():
-        filters.append((fields.text(), fields.byte()))
+        filters.append(_wanted(fields, mqtt5))
         _check_count(len(filters))
-    if any(qos > 2 for _, qos in filters):
-        raise WireError("SUBSCRIBE asks for a QoS above 2")
-    return Subscribe(packet_id, tuple(filters))
+    return packets.Subscribe(packet_id, tuple(filters))
 
 
-def _unsubscribe(fields: _Fields) -> Unsubscribe:
+def _wanted(fields: Fields, mqtt5: bool) -> packets.Wanted:
+    """No Local is passed over: nobody can subscribe to what a client publishes."""
+    topic_filter, options = fields.text(), fields.byte()
+    qos, retain_handling = options & 3, options >> 4 & 3
+    if options & (0xC0 if mqtt5 else 0xFC) or qos == 3 or retain_handling == 3:
+        raise WireError("SUBSCRIBE asks for a QoS above 2 or for an option that does not exist")
+    return packets.Wanted(topic_filter, qos, retain_handling, bool(options & 0x08))
+
+
+def _unsubscribe(fields: Fields, mqtt5: bool) -> packets.Unsubscribe:
     packet_id = fields.packet_id()
+    if mqtt5:
+        read_properties(fields, properties.IN_UNSUBSCRIBE)
     filters = [fields.text()]  # at least one [MQTT-3.10.3-2]
     while fields.remain():
         filters.append(fields.text())
         _check_count(len(filters))
-    return Unsubscribe(packet_id, tuple(filters))
+    return packets.Unsubscribe(packet_id, tuple(filters))
 
 
 def _check_count(filters: int) -> None:

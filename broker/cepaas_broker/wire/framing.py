@@ -1,17 +1,19 @@
 """Cuts one connection's byte stream into packets, wherever the reads happened to end."""
 
 from cepaas_broker.limits import Limits
-from cepaas_broker.wire.decoding import CONNECT, PUBLISH, WireError, decode_control, decode_publish
+from cepaas_broker.wire.decoding import CONNECT, MQTT5_START, PUBLISH, decode_control, decode_publish
+from cepaas_broker.wire.fields import WireError, read_variable
 from cepaas_broker.wire.packets import Packet, Refusal, Unreadable
 
 
 class Framer:
-    __slots__ = ("_bytes_max", "_expects_connect", "_limits", "_missing", "_partial")
+    __slots__ = ("_bytes_max", "_expects_connect", "_limits", "_missing", "_mqtt5", "_partial")
 
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
         self._bytes_max = limits.connect_bytes_max
         self._expects_connect = True
+        self._mqtt5 = False
         self._partial = bytearray()
         self._missing = 0  # bytes that the partial packet is known to lack
 
@@ -29,7 +31,7 @@ class Framer:
         try:
             rest = self._split(data, packets)
         except WireError as error:
-            packets.append(Unreadable(error.refusal, str(error)))
+            packets.append(Unreadable(error.refusal, str(error), self._mqtt5))
         else:
             if rest < len(data):
                 self._partial += data[rest:]
@@ -44,7 +46,7 @@ class Framer:
             if self._expects_connect and header != CONNECT:
                 raise WireError("the first packet must be CONNECT", Refusal.PROTOCOL_ERROR)
             if length > 127:
-                length, start = _long_length(data, offset + 1)
+                length, start = read_variable(data, offset + 1)
                 if not start:
                     break
             end = start + length
@@ -54,24 +56,12 @@ class Framer:
                 self._missing = end - size
                 break
             if header & 0xF0 == PUBLISH:
-                packets.append(decode_publish(header, data, start, end))
+                packets.append(decode_publish(header, data, start, end, self._mqtt5))
             else:
-                packets.append(decode_control(header, data[start:end]))
+                if self._expects_connect:
+                    self._mqtt5 = data.startswith(MQTT5_START, start, end)
+                packets.append(decode_control(header, data[start:end], self._mqtt5))
                 self._expects_connect = False
                 self._bytes_max = self._limits.packet_bytes_max
             offset = end
         return offset
-
-
-def _long_length(data: bytes, offset: int) -> tuple[int, int]:
-    """A remaining length of several bytes (section 2.2.3) and the offset after it, or (0, 0) if it is cut short."""
-    length = shift = 0
-    for byte in data[offset : offset + 4]:
-        length |= (byte & 127) << shift
-        offset += 1
-        if byte < 128:
-            return length, offset
-        shift += 7
-    if shift == 28:
-        raise WireError("the remaining length runs past four bytes")
-    return 0, 0

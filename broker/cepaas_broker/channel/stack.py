@@ -1,0 +1,61 @@
+"""Stacks the layers that a port calls for."""
+
+import ipaddress
+import ssl
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from cepaas_broker.channel.layer import Layer, Origin, Write
+from cepaas_broker.channel.proxies import ProxyHeader, plain_address, read_forwarded
+from cepaas_broker.channel.tls import Tls
+from cepaas_broker.channel.websocket import WebSocket
+from cepaas_broker.limits import Limits
+
+
+@dataclass(frozen=True, slots=True)
+class Entrance:
+    """How clients come in on one port."""
+
+    tls: ssl.SSLContext | None = None
+    websocket: bool = False
+    proxy_protocol: bool = False
+    proxies: Sequence[ipaddress.IPv4Network | ipaddress.IPv6Network] = ()
+
+    def trusts(self, address: str) -> bool:
+        return any(ipaddress.ip_address(address) in network for network in self.proxies)
+
+
+class Channel:
+    __slots__ = ("layers", "origin", "send")
+
+    def __init__(self, entrance: Entrance, limits: Limits, address: str, write: Write) -> None:
+        self.origin = Origin(plain_address(address) or address)
+        self.layers: list[Layer] = []  # from the socket upwards
+        self.send = write
+        if entrance.proxy_protocol and entrance.trusts(self.origin.address):
+            self._add(ProxyHeader(self.origin, self.send))
+        if entrance.tls:
+            self._add(Tls(entrance.tls, self.origin, self.send))
+        if entrance.websocket:
+            on_headers = partial(read_forwarded, origin=self.origin, trusts=entrance.trusts)
+            self._add(WebSocket(limits.websocket_message_bytes_max, on_headers, self.send))
+
+    @property
+    def finished(self) -> bool:
+        return any(layer.finished for layer in self.layers)
+
+    def receive(self, data: bytes) -> bytes:
+        """The MQTT bytes that `data` completes. After `Broken` it must not be called again."""
+        for layer in self.layers:
+            if not (data := layer.receive(data)):
+                break
+        return data
+
+    def close(self) -> None:
+        for layer in reversed(self.layers):
+            layer.close()
+
+    def _add(self, layer: Layer) -> None:
+        self.layers.append(layer)
+        self.send = layer.send

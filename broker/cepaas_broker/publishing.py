@@ -1,0 +1,119 @@
+"""What one client publishes. `Publisher.publish` is the broker's hot path."""
+
+from cepaas import metrics
+from cepaas.access import Principal
+from cepaas.policy import Violation
+from cepaas.queue import Message, Receipt
+from cepaas_broker import rights
+from cepaas_broker.connection import Wait
+from cepaas_broker.devices import Link, Report, report_of
+from cepaas_broker.enforcement import Permit
+from cepaas_broker.ingest import Sender
+from cepaas_broker.peer import Peer, refused_for
+from cepaas_broker.roster import Seat
+from cepaas_broker.shared import Shared
+from cepaas_broker.wire import encoding
+from cepaas_broker.wire.packets import Publish, Refusal, Refused
+
+_TOPICS_REMEMBERED_MAX = 32
+
+
+class Publisher:
+    """RETAIN is ignored: nobody subscribes to readings, so a retained one is stored once like any other."""
+
+    __slots__ = (
+        "_device",
+        "_ingest",
+        "_link",
+        "_peer",
+        "_permit",
+        "_principal",
+        "_receipts",
+        "_seat",
+        "_sender",
+        "_streams",
+        "_tenant",
+    )
+
+    def __init__(
+        self, shared: Shared, peer: Peer, sender: Sender, seat: Seat, permit: Permit, link: Link | None
+    ) -> None:
+        assert peer.principal
+        self._principal: Principal = peer.principal
+        self._tenant, self._device = str(peer.principal.tenant), peer.principal.device
+        self._ingest, self._receipts = shared.ingest, shared.receipts
+        self._peer, self._sender = peer, sender
+        self._seat, self._permit, self._link = seat, permit, link
+        self._streams: dict[str, str | None] = {}  # by topic, of those that the rights allowed
+
+    def publish(self, packet: Publish, arrived_us: int) -> Wait | None:
+        try:
+            stream = self._streams[packet.topic]
+        except KeyError:
+            return self._publish_elsewhere(packet, arrived_us)
+        try:
+            self._permit.check(stream, packet.qos, len(packet.payload))
+        except Violation as violation:
+            return self._decline(packet, refused_for(violation))
+        message = Message(arrived_us, self._device, stream, packet.payload)
+        if pause := self._permit.throttle():
+            return self._store_after(pause, packet, message)
+        return self._store(packet, message)
+
+    def release(self, packet_id: int) -> None:
+        reply = encoding.pubcomp(packet_id)
+        if commit := self._receipts.release(self._seat.key, packet_id, self._seat.persistent):
+            self._ingest.reply_after(commit, self._sender, reply)
+        else:
+            self._ingest.reply_in_turn(self._sender, reply)
+
+    def _store(self, packet: Publish, message: Message) -> Wait | None:
+        ingest, seat, packet_id = self._ingest, self._seat, packet.packet_id
+        if packet.qos == 1:
+            ingest.reply_after(ingest.appender.append(self._tenant, message), self._sender, encoding.puback(packet_id))
+        elif packet.qos == 0:
+            ingest.appender.append(self._tenant, message)
+        elif self._receipts.holds(seat.key, packet_id):  # a resend [MQTT-4.3.3-2]
+            ingest.reply_in_turn(self._sender, encoding.pubrec(packet_id))
+        else:
+            commit = self._receipts.store(self._tenant, message, Receipt(seat.key, packet_id), seat.persistent)
+            ingest.reply_after(commit, self._sender, encoding.pubrec(packet_id))
+        return ingest.wait_for_room() if ingest.appender.congested else None
+
+    async def _store_after(self, pause: Wait, packet: Publish, message: Message) -> None:
+        await pause
+        if wait := self._store(packet, message):
+            await wait
+
+    def _publish_elsewhere(self, packet: Publish, arrived_us: int) -> Wait | None:
+        """On a topic that is not known to carry its readings."""
+        if self._link and (report := report_of(self._principal, packet.topic)):
+            return self._report(self._link, report, packet)
+        try:
+            stream = rights.raw_stream(self._principal, packet.topic)
+        except rights.Forbidden as error:
+            self._peer.audit("publish", packet.topic, str(error))
+            return self._decline(packet, Refused(Refusal.NOT_AUTHORIZED, str(error)))
+        if len(self._streams) >= _TOPICS_REMEMBERED_MAX:
+            self._streams.clear()
+        self._streams[packet.topic] = stream
+        return self.publish(packet, arrived_us)
+
+    async def _report(self, link: Link, report: Report, packet: Publish) -> None:
+        """It needs no receipt at QoS 2: a check-in or a result that comes twice changes nothing."""
+        if pause := self._permit.throttle():
+            await pause
+        await link.report(report, packet.payload)
+        if packet.qos:
+            acknowledge = encoding.puback if packet.qos == 1 else encoding.pubrec
+            self._ingest.reply_in_turn(self._sender, acknowledge(packet.packet_id))
+
+    def _decline(self, packet: Publish, refused: Refused) -> Wait:
+        """Where the answer could not say no, hang up [MQTT-3.3.5-2]: a plain acknowledgement would mean "stored"."""
+        metrics.publishes_refused.inc()
+        reply = self._peer.replies.not_published(packet.qos, packet.packet_id, refused.refusal, str(refused))
+        if not reply:
+            raise refused
+        self._peer.log_once("a publish", str(refused))
+        self._ingest.reply_in_turn(self._sender, reply)
+        return self._ingest.wait_for_replies()  # or refusals could pile up behind a slow disk

@@ -1,0 +1,34 @@
+"""What all of a broker's clients have in common."""
+
+from dataclasses import dataclass
+
+from cepaas.store.audit import Refusals
+from cepaas_broker.credentials import Credentials
+from cepaas_broker.devices import Devices
+from cepaas_broker.enforcement import Enforcement
+from cepaas_broker.ingest import Ingest
+from cepaas_broker.limits import Limits
+from cepaas_broker.lobby import Lobby
+from cepaas_broker.receipts import Receipts
+from cepaas_broker.roster import Roster
+from cepaas_broker.sessions import Sessions
+from cepaas_broker.wills import Wills
+
+
+@dataclass(frozen=True, slots=True)
+class Shared:
+    limits: Limits
+    requires_certificates: bool
+    lobby: Lobby
+    credentials: Credentials
+    enforcement: Enforcement
+    refusals: Refusals
+    ingest: Ingest
+    receipts: Receipts
+    roster: Roster
+    devices: Devices
+    wills: Wills
+
+    @property
+    def sessions(self) -> Sessions:
+        return self.roster.sessions
