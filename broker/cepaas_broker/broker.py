@@ -38,7 +38,6 @@ async def serving(settings: Settings, limits: Limits, database: Database, produc
         await credentials.trust_new_authorities()
 
         receipts = Receipts(appender, await appender.receipts())
-        roster = await stack.enter_async_context(keeping(settings, limits, database, receipts))
         shared = Shared(
             limits=limits,
             requires_certificates=bool(context) and settings.mutual_tls == "required",
@@ -48,8 +47,8 @@ async def serving(settings: Settings, limits: Limits, database: Database, produc
             enforcement=stack.enter_context(contextlib.closing(Enforcement(database))),
             ingest=Ingest(appender),
             receipts=receipts,
-            roster=roster,
-            devices=await stack.enter_async_context(devices.running(settings, database, appender, roster.sessions)),
+            roster=await stack.enter_async_context(keeping(settings, limits, database, receipts)),
+            devices=await stack.enter_async_context(devices.running(settings, database, appender)),
             wills=stack.enter_context(contextlib.closing(Wills(limits, appender, credentials))),
         )
         feed = EventFeed(database, shared.sessions, events_bell)

@@ -70,4 +70,4 @@ class Subscriptions:
 
     def _announce(self) -> None:
         if self.link and self.seat.subscriber and self.seat.subscriber.is_subscribed:
-            self.link.subscribed()
+            self.link.subscribed(self.seat.subscriber)
