@@ -2,18 +2,16 @@
 
 import hashlib
 import heapq
-import math
 import uuid
 from collections.abc import Sequence
 from typing import Any, Self
 
-from cepaas.engine import evidence, library
-from cepaas.engine.events import NEVER_MS, ORIGIN, STREAM, TS, VALUES, Event
+from cepaas.engine import attributes, evidence
+from cepaas.engine.events import NEVER_MS, ORIGIN, STREAM, TS, Event
 from cepaas.engine.program import Program
 from cepaas.engine.snapshots import FORMAT_VERSION, EventReader, EventWriter, SnapshotError
 from cepaas.engine.sweeper import Sweeper
 from cepaas.language.plan import App
-from cepaas.language.schema import Type
 
 _Timer = tuple[int, int, int, Any]  # due, query, the order in which it was set, partition key
 
@@ -29,11 +27,7 @@ class Runtime:
         self._firing: int | None = None  # the query whose timer is running
         self._timers: list[_Timer] = [(NEVER_MS, 0, 0, None)]  # never empty, so that the next one is `[0]`
         self._outputs: list[Event] = []
-        self._names = {name: stream.names for name, stream in app.streams.items()}
-        self._inexact = {
-            name: [each for each in stream.attributes if each.type in (Type.FLOAT, Type.DOUBLE, Type.OBJECT)]
-            for name, stream in app.streams.items()
-        }
+        self._readers: dict[str, attributes.Reader] = {}
 
         self._program = program = Program(app)
         self._namespace = program.code.namespace
@@ -78,15 +72,10 @@ class Runtime:
 
     def data(self, event: Event) -> dict[str, Any]:
         """An event's attributes, as JSON can hold them: an infinity or a NaN is null."""
-        data = dict(zip(self._names[event[STREAM]], event[VALUES:], strict=True))
-        for name, kind in self._inexact[event[STREAM]]:
-            value = data[name]
-            if type(value) is float:
-                if not math.isfinite(value):
-                    data[name] = None
-                elif kind is Type.FLOAT:
-                    data[name] = library.shortest(value)
-        return data
+        read = self._readers.get(event[STREAM])
+        if read is None:
+            read = self._readers[event[STREAM]] = attributes.reader(self.app.streams[event[STREAM]])
+        return read(event)
 
     @staticmethod
     def evidence(output: Event) -> tuple[list[Event], bool]:
