@@ -62,7 +62,7 @@ async def serving(settings: Settings, limits: Limits, database: Database, produc
             ticking = tasks.create_task(shared.ingest.tick(settings.tick_ms / 1000))
             watching = tasks.create_task(credentials.watch(access_bell))
             enforcing = tasks.create_task(shared.enforcement.watch())
-            reporting = tasks.create_task(owed.report(database, roster))
+            reporting = tasks.create_task(owed.report(database, shared.roster))
             feeding = tasks.create_task(feed.run())
 
             yield shared

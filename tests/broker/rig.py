@@ -72,7 +72,8 @@ class Rig:
         ready = threading.Event()
         self._thread = threading.Thread(target=lambda: uvloop.run(self._serve(ready)), daemon=True)
         self._thread.start()
-        assert ready.wait(PATIENCE_SECONDS)
+        wait_until(lambda: ready.is_set() or not self._thread.is_alive(), "the broker to start")
+        assert ready.is_set()
         return self
 
     async def _serve(self, ready):
