@@ -31,6 +31,7 @@ class Form(StrEnum):
     ACCESS_TOKEN = "token"
     REFRESH_TOKEN = "refresh"
     CERTIFICATE = "certificate"
+    ENROLLMENT_TOKEN = "enroll"
 
     @property
     def prefix(self) -> str:

@@ -5,7 +5,7 @@ import pytest
 from sqlalchemy import func, select
 
 from cepaas.core import housekeeping, limits
-from cepaas.core.oauth import service
+from cepaas.core.oauth import tokens
 from cepaas.store import credentials
 from cepaas.store.models import Credential
 from tests.core.harness import problem
@@ -19,6 +19,7 @@ def test_a_token_is_as_rfc_6749_says_and_is_not_logged(core, ward, caplog):
         response = core.grant(device["client_id"], device["client_secret"])
     answer = response.json()
     token = answer.pop("access_token")
+    assert (answer.pop("tenant"), answer.pop("device_id")) == (ward.id, "gw-1")
     assert answer == {"token_type": "Bearer", "expires_in": 3600, "scope": "publish"}
     assert response.headers["cache-control"] == "no-store"
     assert token not in caplog.text
@@ -97,12 +98,14 @@ def test_an_expired_token_is_refused_and_then_pruned(core, ward, monkeypatch):
 def test_past_the_limit_a_devices_oldest_token_goes(ward, monkeypatch):
     monkeypatch.setattr(limits, "TOKENS_PER_DEVICE_MAX", 2)
     bystander, device = ward.enroll("a"), ward.enroll("b")
-    tokens = [ward.access_token(each) for each in (bystander, device, device, device)]
-    assert [ward.call("POST", "/streams/HR", token).status_code for token in tokens] == [204, 401, 204, 204]
+    issued = [ward.access_token(each) for each in (bystander, device, device, device)]
+    assert [ward.call("POST", "/streams/HR", token).status_code for token in issued] == [204, 401, 204, 204]
 
 
 def test_a_device_deleted_in_the_middle_of_a_grant_gets_no_token(core, ward):
     device = credentials.authenticate_client(core.database, "gw-1", ward.enroll()["client_secret"])
     ward.call("DELETE", "/devices/gw-1").raise_for_status()
-    assert not service.save_access_token(core.database, device, "too-late", 60)
-    assert credentials.authenticate_bearer(core.database, "too-late") is None
+    access = tokens.Access.new(device)
+    with core.database.write() as session:
+        assert not tokens.save(session, [access])
+    assert credentials.authenticate_bearer(core.database, access.token) is None

@@ -1,6 +1,6 @@
-from fastapi import APIRouter
+from cepaas.core.enrollment.approval_routes import router as approval_router
+from cepaas.core.enrollment.page import router as page_router
+from cepaas.core.enrollment.token_routes import public_router as redeeming_router
+from cepaas.core.enrollment.token_routes import router as token_router
 
-from cepaas.core.web.guard import GuardedRoute
-from cepaas.core.web.shapes import TENANT_PATH
-
-router = APIRouter(prefix=TENANT_PATH, tags=["enrollment"], route_class=GuardedRoute)
+__all__ = ["approval_router", "page_router", "redeeming_router", "token_router"]
