@@ -188,3 +188,4 @@ def test_complying_does_not_lift_an_admins_suspension(ward, token):
     ward.call("POST", "/devices/gw-1/suspend").raise_for_status()
     assert report(ward, token, encrypted=True) == "compliant"
     problem(ward.call("POST", "/streams/HR", token, content=b"{}"), 403)
+    problem(ward.call("GET", "/own-policy", token), 403)

@@ -131,6 +131,16 @@ def test_a_slowed_sender_loses_nothing_and_keeps_its_connection(tenant, connect)
     assert device.paho.is_connected()
 
 
+def test_what_a_slowed_sender_sent_before_it_left_is_stored(tenant, connect):
+    tenant.deploy("echo", ECHO)
+    put(tenant, {"rate": {"messages_per_second": 20, "burst": 1}})
+    device = connect()
+    for number in range(10):
+        device.send(number, qos=0)
+    device.paho.disconnect()
+    assert seen(tenant, 10) == list(range(10))
+
+
 def test_reconnecting_gains_nothing_others_go_on_and_a_higher_rate_frees_the_sender(tenant, other_tenant, connect):
     tenant.deploy("echo", ECHO)
     put(tenant, {"rate": {"messages_per_second": 0.001}})

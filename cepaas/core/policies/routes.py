@@ -10,7 +10,7 @@ from cepaas.core.errors import LimitReached
 from cepaas.core.policies import gate, service, standing
 from cepaas.core.web.guard import Caller, Core, GuardedRoute, needs
 from cepaas.core.web.problems import documented
-from cepaas.core.web.shapes import TENANT_PATH, Body, Id, Label, Page, Paging, instant
+from cepaas.core.web.shapes import TENANT_PATH, Body, Id, Page, Paging, instant
 from cepaas.policy import Compliance, Rules
 from cepaas.policy.precedence import Level
 from cepaas.policy.rules import COUNT_MAX
@@ -24,7 +24,7 @@ WrittenRules = Annotated[dict[str, Any], Field(description="As in a request, wit
 
 
 class PolicyText(Body):
-    group: Label | None = None
+    group: Id | None = None
     device: Id | None = Field(None, description="With neither this nor a group, it is for the whole tenant.")
     priority: int = Field(0, ge=-COUNT_MAX, le=COUNT_MAX, description="Among policies of one level, the highest wins.")
     rules: Rules
@@ -150,7 +150,7 @@ def get_effective_policy(tenant: Id, device: Id, core: Core) -> EffectivePolicy:
 
 @router.get("/own-policy", openapi_extra=needs(Right.CHECK_IN))
 async def get_own_policy(tenant: Id, request: Request, caller: Caller, core: Core) -> DevicePolicy:
-    """For a device, even a suspended one: what MQTT would push to it, secrets included."""
+    """For a device, even one that its policy has suspended: what MQTT would push to it, secrets included."""
     await gate.admit(request)
     return DevicePolicy(**await run_in_threadpool(standing.document, core.database, core.sealer, tenant, caller.id))
 

@@ -5,10 +5,11 @@ from typing import Any
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from cepaas.core.errors import NotFound
+from cepaas.core.errors import Forbidden, NotFound
 from cepaas.core.paging import Rows, Window, read_page
 from cepaas.policy import Effective
 from cepaas.store import Database, compliance, policies
+from cepaas.store.devices import Suspension
 from cepaas.store.models import Device
 from cepaas.store.models.policies import ComplianceRecord
 from cepaas.store.sealing import Sealer
@@ -21,7 +22,10 @@ def effective(database: Database, tenant: str, device_id: str) -> Effective:
 
 def document(database: Database, sealer: Sealer, tenant: str, device_id: str) -> dict[str, Any]:
     with database.read() as session:
-        return policies.document(session, sealer, _device(session, tenant, device_id))
+        device = _device(session, tenant, device_id)
+        if device.suspended_by == Suspension.MANUAL:  # it may be lost or stolen
+            raise Forbidden("this device was suspended by an admin, and gets no settings until it is resumed")
+        return policies.document(session, sealer, device)
 
 
 def record(database: Database, tenant: str, device_id: str) -> tuple[Device, ComplianceRecord | None]:
