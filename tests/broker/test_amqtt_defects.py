@@ -139,12 +139,15 @@ def test_11_packets_have_a_size_limit_and_a_stalled_subscriber_a_bounded_queue(o
 
 def test_12_qos_is_never_raised_and_a_queued_message_is_not_marked_retained(rig, ward):
     ward.command("gw-1", b"kept", qos=0, retain=True)
-    device = rig.connect(ward.gateway, client_id="gw", clean=False)
+    device = rig.connect(ward.gateway)
     assert device.subscribe("#", qos=2) == [2]
     ward.command("gw-1", b"live", qos=0)
     assert [device.message().qos, device.message().qos] == [0, 0]
-    device.leave()
 
+    ward.command("gw-1", b"", retain=True)
+    device = rig.connect(ward.gateway, client_id="gw", clean=False)
+    device.subscribe("#")
+    device.leave()
     ward.command("gw-1", b"queued", retain=True)
     message = rig.paho(ward.gateway, client_id="gw", clean_session=False).receive()
     assert (message.payload, message.qos, message.retain) == (b"queued", 1, False)

@@ -1,16 +1,10 @@
-"""Complex events on their way to subscribers, and the sessions that wait for them."""
+"""Messages on their way to connected subscribers."""
 
 import subprocess
 
-import pytest
-
-from cepaas import metrics
-from cepaas.settings import SetupError
-from cepaas_broker.events import EventFeed
 from tests.broker import wire
-from tests.broker.rig import count
 from tests.broker.wire import REFUSED
-from tests.support import require, wait_until
+from tests.support import require
 
 KEPT = {"client_id": "station", "clean": False}
 
@@ -77,38 +71,6 @@ def test_only_a_window_of_messages_is_in_flight(own_broker):
     assert station.send(wire.puback(first.packet_id)).message().payload == b"3"
 
 
-def test_an_absent_subscriber_keeps_the_newest_and_the_drops_are_counted(own_broker):
-    rig, ward = own_broker(queued_messages_max=3)
-    station = rig.connect(ward.admin, **KEPT)
-    station.subscribe(ward.falls)
-    station.leave()
-    dropped_before = count(metrics.deliveries_dropped)
-    ward.detect_and_wait(*(b"%d" % number for number in range(10)))
-    assert count(metrics.deliveries_dropped) - dropped_before == 7
-    station = rig.connect(ward.admin, wire.RESUMED, **KEPT)
-    assert [station.message().payload for _ in range(3)] == [b"7", b"8", b"9"]
-
-
-def test_an_abandoned_session_expires_and_a_connected_one_does_not(own_broker):
-    rig, ward = own_broker(session_expiry_s=0.1)
-    present, absent = (rig.connect(ward.admin, client_id=name, clean=False) for name in ("present", "absent"))
-    present.subscribe(ward.falls), absent.subscribe(ward.falls)
-    absent.leave()
-    wait_until(lambda: len(rig.shared.sessions._brokers[ward.id].sessions) == 1)
-    rig.connect(ward.admin, wire.ACCEPTED, client_id="absent", clean=False)
-    rig.connect(ward.admin, wire.RESUMED, client_id="present", clean=False)
-
-
-def test_an_identity_that_leaves_too_many_sessions_loses_only_its_own_oldest(own_broker):
-    rig, ward = own_broker(absent_sessions_max=2)
-    rig.connect(ward.gateway, **KEPT).leave()
-    for name in "abc":
-        rig.connect(ward.admin, client_id=name, clean=False).leave()
-    for name, answer in (("a", wire.ACCEPTED), ("b", wire.RESUMED), ("c", wire.RESUMED)):
-        rig.connect(ward.admin, answer, client_id=name, clean=False)
-    rig.connect(ward.gateway, wire.RESUMED, **KEPT)
-
-
 def test_subscriptions_are_limited_in_number_and_length(rig, ward):
     station = rig.connect(ward.admin)
     assert station.subscribe(ward.falls + "x" * 512) == [REFUSED]
@@ -116,34 +78,27 @@ def test_subscriptions_are_limited_in_number_and_length(rig, ward):
     assert station.subscribe(ward.falls, f"{ward.falls}0") == [REFUSED, 1]
 
 
-def test_a_restart_publishes_from_the_stored_cursor(own_broker):
-    rig, ward = own_broker()
-    ward.detect_and_wait(b"before")
-    rig.stop()
-    ward.detect(b"meanwhile", b"meanwhile")
-    published_before = count(metrics.events_published)
-    rig.start().stop()
-    assert count(metrics.events_published) - published_before == 2
-
-
-@pytest.mark.parametrize("content", ["", '{"format": 1, "cursor": 999999}'])
-def test_a_damaged_or_foreign_cursor_does_not_hide_new_events(own_broker, content):
-    rig, ward = own_broker()
-    rig.stop()
-    (rig.settings.folder("broker") / "published.json").write_text(content)
-    station = rig.start().paho(ward.admin).subscribe(ward.falls)
-    ward.detect(b"fall")
-    assert station.receive().payload == b"fall"
-
-
-def test_a_cursor_from_a_newer_release_is_refused(rig, tmp_path):
-    path = tmp_path / "published.json"
-    path.write_text('{"format": 2}')
-    with pytest.raises(SetupError, match="newer release"):
-        EventFeed(rig.database, path, None, None)
-
-
 def test_packets_behind_a_subscribe_in_the_same_write_keep_their_order(rig, ward):
     device = rig.connect(ward.gateway)
     device.send(wire.subscribe(("#", 1)), wire.unsubscribe("#", packet_id=2), wire.publish(ward.raw, b"72", 1, 3))
     assert [device.read() for _ in range(3)] == [b"\x90\x03\x00\x01\x01", b"\xb0\x02\x00\x02", wire.puback(3)]
+
+
+def test_a_sender_that_keeps_its_message_learns_of_the_puback_and_no_session_holds_a_copy(rig, ward):
+    delivered = []
+
+    def send(payload):
+        topic = f"{ward.id}/cmd/gw-1"
+        return rig.in_loop(rig.shared.sessions.send, ward.id, topic, payload, lambda: delivered.append(payload))
+
+    device = rig.connect(ward.gateway, **KEPT)
+    assert not send(b"unsubscribed")
+    device.subscribe("#")
+    assert send(b"ring")
+    assert send(b"wipe")
+    ring, _ = device.message(acknowledge=False), device.message(acknowledge=False)
+    assert delivered == []
+    device.send(wire.puback(ring.packet_id)).leave()
+    assert not send(b"absent")
+    assert rig.connect(ward.gateway, wire.RESUMED, **KEPT).has_nothing_waiting()
+    assert delivered == [b"ring"]

@@ -6,6 +6,7 @@ and starts a task for each delivery. tests/broker/test_amqtt_defects.py holds ea
 are overridden, which is why amqtt's version is pinned.
 """
 
+import enum
 from collections.abc import Coroutine
 from typing import Any, TypeVar, cast
 
@@ -15,9 +16,10 @@ from amqtt.session import Session  # type: ignore[import-untyped]
 
 from cepaas_broker.limits import Limits
 from cepaas_broker.sessions.outbox import Delivery, Outbox
+from cepaas_broker.sessions.store import Subscription
 from cepaas_broker.topics import SubscriptionTrie, intersect
 
-REFUSED = 0x80
+_REFUSED = 0x80
 
 Result = TypeVar("Result")
 
@@ -34,13 +36,24 @@ def at_once(coroutine: Coroutine[Any, Any, Result]) -> Result:
     raise AssertionError("amqtt waited for something")
 
 
+class Refused(enum.Enum):
+    """Why a subscription was turned down."""
+
+    FORBIDDEN = enum.auto()  # it is no filter, or could bring nothing that the subscriber may see
+    QUOTA = enum.auto()
+
+
 class HardenedSession(Session):  # type: ignore[misc]
     def __init__(self, key: str, visible: str, limits: Limits) -> None:
         super().__init__()
         self.client_id = key
         self.visible = visible
-        self.narrowed: dict[str, str] = {}  # each filter as the client wrote it, and the part of it that is visible
+        self.filters: dict[str, Subscription] = {}  # by the filter as the client wrote it
         self.outbox = Outbox(self, limits)
+
+    def narrowed(self, topic_filter: str) -> str:
+        """The visible part of a filter. Only that is indexed, so nothing else can match and no delivery is checked."""
+        return cast(str, intersect(topic_filter, self.visible))
 
     def entry(self, topic_filter: str) -> str:
         """The filter's name in amqtt's table. amqtt scans all who share a name at each change, so none is shared."""
@@ -70,46 +83,69 @@ class HardenedBroker(Broker):  # type: ignore[misc]
 
     def close_session(self, session: HardenedSession) -> None:
         at_once(self._delete_session(session.client_id))
-        session.outbox.detach()
 
-    def subscribe(self, session: HardenedSession, topic_filter: str, qos: int) -> int:
+    def subscribe(self, session: HardenedSession, topic_filter: str, subscription: Subscription) -> Refused | None:
         # A second subscription to a filter replaces the first [MQTT-3.8.4-3], where amqtt would keep the old QoS.
         self.unsubscribe(session, topic_filter)
-        granted: int = at_once(self.add_subscription((session.entry(topic_filter), qos), session))
-        if granted != REFUSED:
-            # Only the visible part is indexed, so nothing else can ever match and a delivery needs no check.
-            narrowed = session.narrowed[topic_filter] = cast(str, intersect(topic_filter, session.visible))
-            self._index.add(narrowed, (session, topic_filter), granted)
-            at_once(self._publish_retained_messages_for_subscription((narrowed, granted), session))
-        return granted
+        if len(topic_filter) > self._limits.filter_length_max or len(session.filters) >= self._limits.subscriptions_max:
+            return Refused.QUOTA
+        if at_once(self.add_subscription((session.entry(topic_filter), subscription.qos), session)) == _REFUSED:
+            return Refused.FORBIDDEN
+        session.filters[topic_filter] = subscription
+        self._index.add(session.narrowed(topic_filter), (session, topic_filter), subscription.qos)
+        return None
 
-    def unsubscribe(self, session: HardenedSession, topic_filter: str) -> None:
-        if (narrowed := session.narrowed.pop(topic_filter, None)) is None:
-            return
-        self._index.remove(narrowed, (session, topic_filter))
+    def unsubscribe(self, session: HardenedSession, topic_filter: str) -> bool:
+        if session.filters.pop(topic_filter, None) is None:
+            return False
+        self._index.remove(session.narrowed(topic_filter), (session, topic_filter))
         del self._subscriptions[session.entry(topic_filter)]  # amqtt would leave an empty list behind for ever
+        return True
 
-    def publish(self, topic: str, payload: bytes, qos: int) -> None:
-        """One copy for each session, at the highest QoS of its matching filters [MQTT-3.3.5-1], up to `qos`."""
+    def park(self, session: HardenedSession) -> None:
+        """Keep its subscriptions, but match nothing against them."""
+        for topic_filter in session.filters:
+            self._index.remove(session.narrowed(topic_filter), (session, topic_filter))
+
+    def unpark(self, session: HardenedSession) -> None:
+        for topic_filter, subscription in session.filters.items():
+            self._index.add(session.narrowed(topic_filter), (session, topic_filter), subscription.qos)
+
+    def publish(self, delivery: Delivery) -> None:
+        """One copy for each session, at the highest QoS of its matching filters [MQTT-3.3.5-1], up to its own."""
+        matches = self._index.match(delivery.topic)
         wanted: dict[Outbox, int] = {}
-        for (session, _), granted in self._index.match(topic):
+        for (session, _), granted in matches:
             wanted[session.outbox] = granted or wanted.get(session.outbox, 0)
-        if wanted:
-            at_most_once, as_published = Delivery(topic, payload, 0, False), Delivery(topic, payload, qos, False)
+        if delivery.retain:  # the flag stays only for those who asked [MQTT-3.3.1-12], [MQTT-3.3.1-13]
+            flagged = {session.outbox for (session, name), _ in matches if session.filters[name].retain_as_published}
             for outbox, granted in wanted.items():
-                outbox.put(as_published if granted else at_most_once)
+                outbox.put(delivery._replace(qos=min(granted, delivery.qos), retain=outbox in flagged))
+            return
+        at_most_once = delivery._replace(qos=0) if 0 in wanted.values() else delivery
+        for outbox, granted in wanted.items():
+            outbox.put(delivery if granted else at_most_once)
+
+    def send(self, delivery: Delivery) -> bool:
+        """Like `publish`, but to the connected alone. Says whether there were any."""
+        wanted: dict[Outbox, int] = {}
+        for (session, _), granted in self._index.match(delivery.topic):
+            if session.outbox.is_attached:
+                wanted[session.outbox] = granted or wanted.get(session.outbox, 0)
+        for outbox, granted in wanted.items():
+            outbox.put(delivery if granted else delivery._replace(qos=0))
+        return bool(wanted)
+
+    def send_retained(self, session: HardenedSession, topic_filter: str) -> None:
+        subscription = (session.narrowed(topic_filter), session.filters[topic_filter].qos)
+        at_once(self._publish_retained_messages_for_subscription(subscription, session))
 
     async def _topic_filtering(self, session: HardenedSession, topic: str, action: Action) -> bool:
-        topic_filter = topic.partition("/")[2]  # amqtt passes the entry
-        return (
-            len(topic_filter) <= self._limits.filter_length_max
-            and len(session.narrowed) < self._limits.subscriptions_max
-            and intersect(topic_filter, session.visible) is not None
-        )
+        return intersect(topic.partition("/")[2], session.visible) is not None  # amqtt passes the entry
 
     async def _del_all_subscriptions(self, session: HardenedSession) -> None:
         """Visits the session's own filters, not everybody's."""
-        for topic_filter in list(session.narrowed):
+        for topic_filter in list(session.filters):
             self.unsubscribe(session, topic_filter)
 
     async def _publish_retained_messages_for_subscription(

@@ -3,59 +3,56 @@
 from collections.abc import Callable
 from typing import Literal
 
+from cepaas.store import Database
+from cepaas.store.history import TailedEvent
 from cepaas_broker.limits import Limits
-from cepaas_broker.sessions.hardened import REFUSED, HardenedBroker, HardenedSession, at_once
-from cepaas_broker.sessions.outbox import Link
-
-
-class Subscriber:
-    """One client's session. It outlives a connection if the client asked for that."""
-
-    __slots__ = ("_broker", "_session", "acknowledge", "flush_soon")
-
-    def __init__(self, broker: HardenedBroker, session: HardenedSession) -> None:
-        self._broker = broker
-        self._session = session
-        self.acknowledge: Callable[[int], None] = session.outbox.acknowledge
-        self.flush_soon: Callable[[], None] = session.outbox.flush_soon
-
-    @property
-    def is_behind(self) -> bool:
-        return len(self._session.outbox) > 0
-
-    def attach(self, link: Link) -> None:
-        self._session.outbox.attach(link)
-
-    def detach(self) -> None:
-        self._session.outbox.detach()
-
-    def subscribe(self, topic_filter: str, qos: int) -> int | None:
-        """The QoS granted, or None. Retained messages leave on a later turn of the loop, and so after the SUBACK."""
-        granted = self._broker.subscribe(self._session, topic_filter, qos)
-        return None if granted == REFUSED else granted
-
-    def unsubscribe(self, topic_filter: str) -> None:
-        self._broker.unsubscribe(self._session, topic_filter)
-
-    def close(self) -> None:
-        self._broker.close_session(self._session)
+from cepaas_broker.rights import complex_topic
+from cepaas_broker.sessions.backlog import Backlog
+from cepaas_broker.sessions.hardened import HardenedBroker, at_once
+from cepaas_broker.sessions.outbox import Delivery
+from cepaas_broker.sessions.subscriber import Subscriber
 
 
 class Sessions:
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: Limits, database: Database) -> None:
         self._limits = limits
+        self._backlog = Backlog(database, limits)
         self._brokers: dict[str, HardenedBroker] = {}
+
+    @property
+    def cursor(self) -> int:
+        """That of the latest event published. It starts at the end of the history."""
+        return self._backlog.cursor
 
     def open(self, tenant: str, key: str, visible: str) -> Subscriber:
         """A new session, which will receive nothing outside the filter `visible` whatever it subscribes to."""
         broker = self._broker_of(tenant)
-        return Subscriber(broker, broker.open_session(key, visible))
+        return Subscriber(tenant, broker, broker.open_session(key, visible), self._backlog)
+
+    def publish_event(self, event: TailedEvent) -> None:
+        """To be called for every event of the history, in order."""
+        cursor, tenant, stream, document = event
+        self._backlog.note_published(tenant, cursor)
+        if broker := self._brokers.get(tenant):
+            broker.publish(Delivery(complex_topic(tenant, stream), document, 1, False, cursor))
 
     def publish(self, tenant: str, topic: str, payload: bytes, qos: Literal[0, 1], retain: bool = False) -> None:
+        """For a message that is not in the history, and so waits for an absent session in memory only."""
         if retain:
             at_once(self._broker_of(tenant).retain_message(None, topic, payload, qos))
         if broker := self._brokers.get(tenant):
-            broker.publish(topic, payload, qos)
+            broker.publish(Delivery(topic, payload, qos, retain))
+
+    def send(self, tenant: str, topic: str, payload: bytes, on_delivered: Callable[[], None] = lambda: None) -> bool:
+        """For a sender that keeps the message itself: no session does. False if nobody connected subscribes to it.
+
+        `on_delivered` is called at each PUBACK or, for a subscription at QoS 0, when the message has been written.
+        """
+        broker = self._brokers.get(tenant)
+        return broker is not None and broker.send(Delivery(topic, payload, 1, received=on_delivered))
+
+    def close(self) -> None:
+        self._backlog.close()
 
     def _broker_of(self, tenant: str) -> HardenedBroker:
         if tenant not in self._brokers:

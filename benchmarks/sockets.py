@@ -1,0 +1,108 @@
+"""Just enough MQTT 3.1.1 and HTTP, so that the client costs little beside the server that it measures."""
+
+import asyncio
+import base64
+import contextlib
+import json
+import time
+from collections.abc import Sequence
+from typing import Self
+
+from benchmarks.rounds import BenchmarkError
+
+HOST = "127.0.0.1"
+PATIENCE_SECONDS = 90
+
+
+def _field(text: str) -> bytes:
+    return len(text.encode()).to_bytes(2) + text.encode()
+
+
+def _packet(header: int, body: bytes) -> bytes:
+    head, length = [header], len(body)
+    while length > 127:
+        length, digit = divmod(length, 128)
+        head.append(digit + 128)
+    return bytes([*head, length]) + body
+
+
+def _body_of(data: bytes, start: int) -> tuple[int, int] | None:
+    """Where the body of the packet at `start` begins and ends, if all of it is there."""
+    length = 0
+    for place, digit in enumerate(data[start + 1 : start + 5]):
+        length |= (digit & 127) << 7 * place
+        if digit < 128:
+            begin = start + 2 + place
+            return (begin, begin + length) if begin + length <= len(data) else None
+    return None
+
+
+class Mqtt:
+    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self._reader, self._writer = reader, writer
+
+    @classmethod
+    async def connect(cls, port: int, user: str, password: str, clean: bool = True) -> Self:
+        """The user name is the client id too."""
+        async with asyncio.timeout(PATIENCE_SECONDS):
+            reader, writer = await asyncio.open_connection(HOST, port)
+            flags = bytes([4, 0xC0 | clean << 1, 0, 0])
+            writer.write(_packet(0x10, _field("MQTT") + flags + _field(user) + _field(user) + _field(password)))
+            if code := (await reader.readexactly(4))[3]:
+                raise BenchmarkError(f"a connection was refused with code {code}")
+        return cls(reader, writer)
+
+    async def subscribe(self, filters: Sequence[str]) -> None:
+        self._writer.write(_packet(0x82, b"\0\1" + b"".join(_field(each) + b"\1" for each in filters)))
+        granted = _packet(0x90, b"\0\1" + b"\1" * len(filters))
+        if await self._reader.readexactly(len(granted)) != granted:
+            raise BenchmarkError("a subscription was refused")
+
+    async def receive(self, count: int) -> float:
+        """Acknowledge so many messages at QoS 1. Returns the seconds from now to the last."""
+        started, data = time.perf_counter(), b""
+        async with asyncio.timeout(PATIENCE_SECONDS):
+            while count:
+                if not (more := await self._reader.read(1 << 20)):
+                    raise BenchmarkError("the broker hung up on a subscriber")
+                data, end, acknowledgements = data + more, 0, []
+                while body := _body_of(data, end):
+                    begin, end = body
+                    packet_id = begin + 2 + int.from_bytes(data[begin : begin + 2])
+                    acknowledgements.append(b"\x40\x02" + data[packet_id : packet_id + 2])
+                self._writer.write(b"".join(acknowledgements))
+                data, count = data[end:], count - len(acknowledgements)
+        return time.perf_counter() - started
+
+    async def closed_at(self) -> float:
+        """Wait for the broker to hang up. Returns the Unix time at which it did."""
+        async with asyncio.timeout(PATIENCE_SECONDS):
+            with contextlib.suppress(ConnectionResetError):
+                await self._reader.read()
+        self._writer.close()
+        return time.time()
+
+    async def leave(self) -> None:
+        self._writer.write(b"\xe0\x00")
+        await self.closed_at()
+
+
+async def fetch_token(port: int, client_id: str, secret: str) -> str:
+    """By client credentials, on a connection of its own, as a device would."""
+    body = "grant_type=client_credentials"
+    lines = [
+        "POST /oauth/token HTTP/1.1",
+        f"Host: {HOST}:{port}",
+        f"Authorization: Basic {base64.b64encode(f'{client_id}:{secret}'.encode()).decode()}",
+        "Content-Type: application/x-www-form-urlencoded",
+        f"Content-Length: {len(body)}",
+        "Connection: close",
+    ]
+    async with asyncio.timeout(PATIENCE_SECONDS):
+        reader, writer = await asyncio.open_connection(HOST, port)
+        with contextlib.closing(writer):
+            writer.write("\r\n".join([*lines, "", body]).encode())
+            head, _, answer = (await reader.read()).partition(b"\r\n\r\n")
+    if not head.startswith(b"HTTP/1.1 200"):
+        raise BenchmarkError(f"a token was refused: {head[:40]!r} {answer[:200]!r}")
+    return str(json.loads(answer)["access_token"])

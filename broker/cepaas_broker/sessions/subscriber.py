@@ -1,0 +1,114 @@
+"""One client's session, as the rest of the broker sees it."""
+
+import asyncio
+
+from cepaas_broker.rights import complex_topic
+from cepaas_broker.sessions.backlog import Backlog, Wanted
+from cepaas_broker.sessions.hardened import HardenedBroker, HardenedSession, Refused
+from cepaas_broker.sessions.outbox import Link, Terms
+from cepaas_broker.sessions.store import Subscription
+
+_RETAINED_ALWAYS, _RETAINED_IF_NEW = 0, 1  # MQTT 5, section 3.8.3.1
+
+
+class Subscriber:
+    """It outlives a connection if the client asked for that."""
+
+    __slots__ = ("_backlog", "_broker", "_catching_up", "_session", "_tenant", "acknowledge", "flush_soon")
+
+    def __init__(self, tenant: str, broker: HardenedBroker, session: HardenedSession, backlog: Backlog) -> None:
+        self._tenant = tenant
+        self._broker = broker
+        self._session = session
+        self._backlog = backlog
+        self._catching_up: asyncio.Task[None] | None = None
+        self.acknowledge = session.outbox.acknowledge
+        self.flush_soon = session.outbox.flush_soon
+
+    @property
+    def is_behind(self) -> bool:
+        return len(self._session.outbox) > 0
+
+    @property
+    def is_subscribed(self) -> bool:
+        return bool(self._session.filters)
+
+    @property
+    def visible(self) -> str:
+        return self._session.visible
+
+    @property
+    def subscriptions(self) -> dict[str, Subscription]:
+        return dict(self._session.filters)
+
+    @property
+    def position(self) -> int | None:
+        """The cursor after which events are still owed to it, or None while none is."""
+        return self._session.outbox.position
+
+    @property
+    def reads_history(self) -> bool:
+        return self._session.visible.startswith(complex_topic(self._tenant, ""))
+
+    def restore(self, subscriptions: dict[str, Subscription], position: int) -> None:
+        """Become the absent session that was stored."""
+        cursor = self._backlog.cursor  # beyond it lies only the history of another database
+        for topic_filter, stored in subscriptions.items():
+            self._broker.subscribe(self._session, topic_filter, stored._replace(since=min(stored.since, cursor)))
+        self._session.outbox.gap_after = min(position, cursor)
+        self.detach()
+
+    def attach(self, link: Link, terms: Terms) -> None:
+        outbox = self._session.outbox
+        outbox.attach(link, terms)
+        self._broker.unpark(self._session)
+        if self._backlog.has_any_after(self._tenant, outbox.gap_after) and (wanted := self._wanted()).since:
+            self._catching_up = self._backlog.catch_up(outbox, wanted)
+        else:
+            outbox.gap_after = None
+
+    def detach(self) -> None:
+        if self._catching_up:
+            self._catching_up.cancel()
+            self._catching_up = None
+        self._session.outbox.detach(self._backlog.cursor)
+        if self.reads_history:
+            self._broker.park(self._session)
+
+    def subscribe(
+        self, topic_filter: str, qos: int, retain_handling: int = _RETAINED_ALWAYS, retain_as_published: bool = False
+    ) -> int | Refused:
+        """The QoS granted. Retained messages leave on a later turn of the loop."""
+        # Most clients subscribe again after every connect, which must not cost them what they are owed.
+        earlier = self._session.filters.get(topic_filter)
+        since = earlier.since if earlier and earlier.qos else self._backlog.cursor
+        if refused := self._broker.subscribe(
+            self._session, topic_filter, Subscription(qos, since, retain_as_published)
+        ):
+            return refused
+        if retain_handling == _RETAINED_ALWAYS or (retain_handling == _RETAINED_IF_NEW and earlier is None):
+            self._broker.send_retained(self._session, topic_filter)
+        return qos
+
+    def unsubscribe(self, topic_filter: str) -> bool:
+        """Whether there was such a subscription."""
+        return self._broker.unsubscribe(self._session, topic_filter)
+
+    def abandon(self) -> None:
+        """Count what the absent client will now never get."""
+        position = self.position
+        if position is not None and (wanted := self._wanted()).since:
+            self._backlog.count_as_dropped(wanted, position)
+
+    def close(self) -> None:
+        self.detach()
+        self._broker.close_session(self._session)
+
+    def _wanted(self) -> Wanted:
+        """What was missed at QoS 0 is not made up for."""
+        since: dict[str, int] = {}
+        for topic_filter, subscription in self._session.filters.items():
+            if subscription.qos and self.reads_history:
+                stream = self._session.narrowed(topic_filter).rpartition("/")[2]
+                since[stream] = min(subscription.since, since.get(stream, subscription.since))
+        return Wanted(self._tenant, since)
