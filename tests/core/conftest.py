@@ -1,5 +1,7 @@
 import pytest
+from argon2 import PasswordHasher
 
+from cepaas.core.sign_in import passwords
 from tests.core.harness import Ward, running_core
 
 
@@ -19,3 +21,11 @@ def ward(core):
 @pytest.fixture
 def other_ward(core):
     return Ward(core)
+
+
+@pytest.fixture(scope="module")
+def cheap_hashes():
+    """For tests that need hundreds of passwords and PINs, and are not about them."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(passwords, "_hasher", PasswordHasher(time_cost=1, memory_cost=8, parallelism=1))
+        yield

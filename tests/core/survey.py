@@ -17,11 +17,11 @@ from cepaas.core.application import create_application
 from cepaas.settings import Settings
 from cepaas.store.models import Base
 from tests.core.harness import METRICS, OPERATOR, PASSWORD, SOURCE, Ward
-from tests.support.certificates import new_key, signing_request
 
 T = "/api/v1/tenants/{tenant}"
 FORM = "application/x-www-form-urlencoded"
 MEMBER_ROLES = ("admin", "clinician", "assistant", "viewer")
+PIN = "246813"
 DOCUMENT = create_application(Settings(), None, None).openapi()
 
 
@@ -44,7 +44,9 @@ class Route(NamedTuple):
     def body(self):
         """Its first media type and that one's schema."""
         content = self.operation.get("requestBody", {}).get("content", {})
-        return next(((media_type, each.get("schema", {})) for media_type, each in content.items()), (None, None))
+        for media_type, each in content.items():
+            return media_type, each.get("schema", {}) | ({"examples": [each["example"]]} if "example" in each else {})
+        return None, None
 
     @property
     def things(self):
@@ -132,6 +134,26 @@ class FullWard(Ward):
             content = encode(media_type, self.sample(schema) if body is None else body)
         return self.core.call(route.method, self.fill(route.template, names) + query, token, headers, content=content)
 
+    def proof(self, route):
+        """Fresh fields that get a request past a public route's own check."""
+        match route.template.rpartition("/")[2] if route.right is None else None:
+            case "sign-in":
+                return {"organisation": self.id, "user": self.add_user(self.word())["name"], "password": PASSWORD}
+            case "password-reset":
+                return {"token": self.add_user(self.word(), password=None)["reset_token"]}
+            case "enrollments":
+                return {"token": self._succeed(Route("POST", f"{T}/enrollment-tokens"))["token"]}
+            case "review":
+                codes = self._succeed(Route("POST", "/oauth/device_authorization"), body={"client_id": "survey"})
+                return self.proof(Route("POST", "/api/v1/sign-in")) | {"user_code": codes["user_code"]}
+            case "approve" | "deny":
+                review = Route("POST", "/api/v1/device-requests/review")
+                return {"ticket": self._succeed(review, body=self.proof(review))["ticket"]}
+            case "token" | "device_authorization" | "revoke" | "introspect":
+                device = self.enroll(self.word())
+                return {field: device[field] for field in ("client_id", "client_secret")}
+        return {}
+
     def sample(self, schema):
         """The smallest value that fits."""
         plain = choices(schema)[0]
@@ -151,10 +173,10 @@ class FullWard(Ward):
         return max(1, int(plain.get("minimum", 1)))
 
     def field(self, name, schema):
-        if name in ("csr", "signing_request"):
-            return signing_request(new_key())
-        known = {"source": SOURCE, "password": PASSWORD, "current_password": PASSWORD, "new_password": PASSWORD}
-        return known[name] if name in known else self.sample(schema)
+        for suffix, value in {"source": SOURCE, "password": PASSWORD, "pin": PIN}.items():
+            if name.endswith(suffix):
+                return value
+        return self.sample(schema)
 
     def rows(self):
         """All that the database and the log hold of it, but for the audit log."""
@@ -169,7 +191,9 @@ class FullWard(Ward):
             name = self.word()
             self._succeed(Route("PUT", thing), {thing: name})
             return name
-        if Route("POST", collection) in ROUTES:
+        if collection == f"{T}/devices":  # a personal one, to which more routes apply
+            made = self._succeed(Route("POST", collection), body={"id": self.word(), "ownership": "byod", "pin": PIN})
+        elif Route("POST", collection) in ROUTES:
             made = self._succeed(Route("POST", collection))
         elif Route("GET", collection) in ROUTES:
             made = self._succeed(Route("GET", collection))["items"][0]
@@ -178,7 +202,7 @@ class FullWard(Ward):
         parameter = thing.rpartition("{")[2].removesuffix("}")
         return next(made[key] for key in ("id", parameter, "version", "name") if key in made)
 
-    def _succeed(self, route, names=None):
-        response = self.visit(route, self.token, names)
+    def _succeed(self, route, names=None, body=None):
+        response = self.visit(route, route.right and self.token, names, body)
         assert response.is_success, f"{route}: {response.text}"
         return response.json()

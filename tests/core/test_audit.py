@@ -105,3 +105,12 @@ def test_the_operators_log_remembers_a_deleted_tenant(ward):
     asyncio.run(housekeeping.prune(ward.core.database))
     page = ward.core.call("GET", "/api/v1/audit", params={"target": f"tenants/{ward.id}"}).json()
     assert [entry["action"] for entry in page["items"]] == ["create_tenant", "delete_tenant"]
+
+
+def test_a_wrong_pin_is_a_refusal_and_no_pin_is_quoted(ward):
+    ward.call("POST", "/devices", json={"id": "phone", "ownership": "byod", "pin": "975313579"}).raise_for_status()
+    problem(ward.call("POST", "/devices/phone/operations", json={"kind": "wipe", "pin": "975310000"}), 403)
+    assert entries(ward, "outcome", "detail", target="devices/phone") == [
+        ("done", "id, ownership=byod, pin"),
+        ("refused", "the PIN is wrong"),
+    ]

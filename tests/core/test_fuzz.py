@@ -29,6 +29,7 @@ NASTY = {
 }
 NASTY_ANYTHING = [*NASTY_TEXT, 10**400, float("nan"), json.loads("[" * 300 + "]" * 300)]
 
+pytestmark = pytest.mark.usefixtures("cheap_hashes")
 # With only the core running, /readyz is right to answer 503.
 every_route = pytest.mark.parametrize("route", [route for route in ROUTES if route.template != "/readyz"], ids=str)
 
@@ -64,8 +65,11 @@ def test_schemathesis_finds_no_server_error(own_core, route):
     )
     @given(st.one_of([operation.as_strategy(mode, path_parameters=names) for mode in modes]))
     def check(case):
+        ward.address = new_address()
+        if isinstance(case.body, dict):
+            case.body |= ward.proof(route)
         request = requests.Request(**case.as_transport_kwargs(base_url="http://testserver")).prepare()
-        headers = {"content-type": request.headers.get("content-type", ""), "test-address": new_address()}
+        headers = {"content-type": request.headers.get("content-type", ""), "test-address": ward.address}
         response = own_core.call(route.method, request.path_url, token, headers, content=request.body)
         assert response.status_code < 500, response.text
 
@@ -116,4 +120,5 @@ def test_a_nasty_value_in_any_one_place_is_no_server_error(own_core, route):
                 check(query=f"?{parameter['name']}={text}")
     if route.body[0]:
         for body in spoiled(ward, route.body[1]):
-            check(body=body)
+            proof = {name: value for name, value in ward.proof(route).items() if body.get(name) not in NASTY_TEXT}
+            check(body=body | proof if proof else body)

@@ -76,3 +76,11 @@ def test_a_cursor_is_opaque_and_good_for_its_own_list_alone(ward, other_ward):
     problem(other_ward.call("GET", f"/api-keys?cursor={cursor}"), 422)
     for length in range(1, len(cursor)):
         problem(ward.call("GET", f"/api-keys?cursor={cursor[:length]}"), 422)
+
+
+def test_a_new_user_with_an_old_name_owns_none_of_the_old_ones_devices(ward):
+    ward.add_user(password=None)
+    ward.call("POST", "/devices", json={"id": "phone", "owner": "ann"}).raise_for_status()
+    ward.call("DELETE", "/users/ann").raise_for_status()
+    ward.add_user(password=None)
+    assert ward.call("GET", "/devices/phone").json()["owner"] is None

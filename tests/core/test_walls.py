@@ -1,15 +1,25 @@
 """Every route in the OpenAPI document, as everybody. What to expect comes from the manual and from the lists here."""
 
 import pytest
+from fastapi import APIRouter
 
 from cepaas.access import RIGHTS, Right, Role
+from cepaas.core import application
 from tests.core.harness import METRICS, OPERATOR, problem
 from tests.core.survey import ROUTES, FullWard, T, documented_rights
 
 PUBLIC = {
     "GET /healthz",
     "GET /readyz",
+    "GET /.well-known/oauth-authorization-server",
     "POST /oauth/token",
+    "POST /oauth/device_authorization",
+    "POST /oauth/revoke",
+    "POST /oauth/introspect",
+    "POST /api/v1/enrollments",
+    "POST /api/v1/device-requests/review",
+    "POST /api/v1/device-requests/approve",
+    "POST /api/v1/device-requests/deny",
     "POST /api/v1/sign-in",
     "POST /api/v1/password-reset",
 }
@@ -18,11 +28,25 @@ EXCEPTIONS = {
     "read_metrics": {"GET /metrics"},
     "own_account": {"GET /api/v1/me", "POST /api/v1/me/password", "POST /api/v1/sign-out"},
     "operate": {"DELETE T", "POST T/suspend", "POST T/resume", "PUT T/quotas"},
-    "manage": {"GET T/api-keys", "GET T/api-keys/{key}", "GET T/users", "GET T/users/{user}"},
+    "manage": {
+        "GET T/api-keys",
+        "GET T/api-keys/{key}",
+        "GET T/users",
+        "GET T/users/{user}",
+        "GET T/devices/{device}/credentials",
+        "GET T/enrollment-tokens",
+    },
     "read_audit": {"GET T/audit"},
-    "check_in": {"GET T/own-policy"},
+    "check_in": {"GET T/own-policy", "POST T/check-ins"},
+    "command": {
+        "POST T/devices/{device}/operations",
+        "POST T/devices/{device}/operations/{operation}/cancel",
+        "PUT T/devices/{device}/pin",
+    },
     "publish": {"POST T/streams/{stream}"},
 }
+pytestmark = pytest.mark.usefixtures("cheap_hashes")
+
 ROLES_WITH = documented_rights()
 GUARDED = [route for route in ROUTES if str(route) not in PUBLIC]
 IN_TENANT = [route for route in GUARDED if route.template.startswith(T)]
@@ -67,6 +91,25 @@ def test_each_route_needs_the_right_that_it_should():
     assert {str(route) for route in ROUTES if route.right is None} == PUBLIC
     assert {str(route): route.right for route in GUARDED} == {str(route): right_for(route) for route in GUARDED}
     assert set().union(*EXCEPTIONS.values()) <= set(map(str, GUARDED))
+
+
+def test_only_the_enrollment_page_is_outside_the_document():
+    routers = [
+        each for module in application._RESOURCES for each in vars(module).values() if isinstance(each, APIRouter)
+    ]
+    hidden = {route.name for router in routers for route in router.routes if not route.include_in_schema}
+    assert hidden == {"show_page", "submit_page", "show_qr_code"}
+
+
+def test_introspection_and_revocation_stop_at_the_wall(core, victim, neighbour):
+    form = {"token": victim.token_of("device")}
+    assert core.call("POST", "/oauth/introspect", victim.token, data=form).json()["active"]
+    assert core.call("POST", "/oauth/introspect", None, data=form).status_code == 401
+    for _, token in neighbour.everybody():
+        assert victim.id not in core.call("POST", "/oauth/introspect", token, data=form).text
+        core.call("POST", "/oauth/revoke", token, data=form)
+    core.call("POST", "/oauth/revoke", victim.token_of("viewer"), data=form)
+    assert core.call("POST", "/oauth/introspect", victim.token, data=form).json()["active"]
 
 
 def test_a_viewer_changes_nothing_but_their_own_account():

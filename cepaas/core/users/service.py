@@ -8,7 +8,7 @@ from cepaas.core import limits
 from cepaas.core.errors import Conflict, LimitReached, NotFound
 from cepaas.core.paging import Rows, Window, read_page
 from cepaas.core.tenants import service as tenants
-from cepaas.store import Database, credentials
+from cepaas.store import Database, credentials, devices
 from cepaas.store.models import Credential, User, now_ms
 
 _RESET_PREFIX = "cepaas_reset_"
@@ -75,6 +75,7 @@ def remove(database: Database, tenant: str, name: str, caller: Principal) -> Non
         user = _one(session, tenant, name)
         _refuse_own(user, caller, "remove you")
         _sign_out_everywhere(session, user)
+        devices.disown(session, tenant, name)  # or the next user of this name would own them
         session.delete(user)
 
 

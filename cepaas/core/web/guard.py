@@ -11,7 +11,7 @@ from fastapi.routing import APIRoute
 
 from cepaas.access import Kind, Principal, Right, Role
 from cepaas.core.context import Context
-from cepaas.core.errors import Forbidden, LimitReached, NoSuchTenant, Throttled, Unauthenticated, Unavailable
+from cepaas.core.errors import Forbidden, NoSuchTenant, Refusal, Unauthenticated, Unavailable
 from cepaas.core.tenants import service as tenants
 from cepaas.core.web import bodies, trail
 from cepaas.core.web.trail import address_of as address_of
@@ -20,7 +20,6 @@ from cepaas.store import credentials
 
 RIGHT_KEY = "x-right"
 _TRAFFIC = {Right.PUBLISH, Right.CHECK_IN}  # devices at their work, which is not a change to audit
-_AUDITED_REFUSALS = (Unauthenticated, Forbidden, NoSuchTenant, LimitReached, Throttled)
 
 
 def needs(right: Right) -> dict[str, Any]:
@@ -73,7 +72,7 @@ class GuardedRoute(APIRoute):
                 await run_in_threadpool(_admit, request, right)
                 bounded = await bodies.as_json(request) if self.body_field else request
                 response = await (audited if is_change else handle)(bounded)
-            except _AUDITED_REFUSALS as refusal:
+            except Refusal as refusal:
                 trail.note_refusal(request.app.state.context, request, self.name, request.state.caller, refusal)
                 raise
             response.headers["Cache-Control"] = "no-store"  # answers hold secrets and patients' data

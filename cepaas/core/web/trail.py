@@ -7,7 +7,7 @@ from fastapi import Request, Response
 
 from cepaas.access import Principal
 from cepaas.core.context import Context
-from cepaas.core.errors import NoSuchTenant, Refusal
+from cepaas.core.errors import LimitReached, NoSuchTenant, Refusal
 from cepaas.store import audit
 
 # Bodies hold passwords, PINs and network keys, so the log names their fields and quotes only these.
@@ -20,6 +20,8 @@ def address_of(request: Request) -> str | None:
 
 
 def note_refusal(context: Context, request: Request, action: str, caller: Principal | None, refusal: Refusal) -> None:
+    if refusal.status not in (401, 403, 429) and not isinstance(refusal, NoSuchTenant | LimitReached):
+        return  # a mistake, not a wall
     entry = _entry(request, action, caller)._replace(detail=str(refusal))
     if isinstance(refusal, NoSuchTenant) and caller and caller.tenant:
         # Both tenants hear of it, but the one that was tried does not learn who its neighbours are.
