@@ -124,6 +124,11 @@ def _bounded(lines: Iterator[str]) -> Iterator[str]:
         yield line
 
 
+def _spaced(cell: str) -> str:
+    """A no-break space or a line break, pasted from elsewhere, must not make a second "Ward 3"."""
+    return " ".join(cell.split())
+
+
 def _letters(text: str) -> str:
     return re.sub(r"[\W_]", "", text.casefold())
 
@@ -148,14 +153,17 @@ def _find_header(lines: list[str]) -> _Header:
 
 class _Numbers:
     def __init__(self, separator: str, cells: list[str]) -> None:
-        self._reader = NumberReader(None, separator, lambda: cells)
+        # Given as an iterator, so that a file full of doubtful numbers is searched for a clue only once.
+        unseen = iter(cells)
+        self._reader = NumberReader(None, separator, lambda: unseen)
 
     def read(self, column: str, cell: str) -> float:
         try:
             return float(self._reader.plain(cell).replace("\N{MINUS SIGN}", "-"))
         except RecordingError:
-            message = f"{column}: {show(cell)} could have a fraction or thousands; write it without grouping or padding"
-            raise RecordingError(message) from None
+            raise Unreadable(
+                f"{column}: {show(cell)} could have a fraction or thousands; add a 0, or ungroup it"
+            ) from None
         except (Unreadable, ValueError):
             raise Unreadable(f"{column}: {show(cell)} is not a number as the file's others are written") from None
 
@@ -167,7 +175,7 @@ def _add(item: Item, line: int, row: dict[str, str], numbers: _Numbers) -> None:
             raise Unreadable(f"{column}: a spreadsheet has rounded it to {cell}; format the column as text")
         if column.startswith("sensor"):
             key = column.partition("_")[2] or "id"
-            sensor[key] = numbers.read(column, cell) if key in ("min", "max") else cell
+            sensor[key] = numbers.read(column, cell) if key in ("min", "max") else _spaced(cell)
         elif column != "id" and item.fields.setdefault(column, value := _value(column, cell)) != value:
             raise Unreadable(f"{column}: an earlier row of this device, from line {item.line} on, says otherwise")
     if sensor:
@@ -181,9 +189,9 @@ def _add(item: Item, line: int, row: dict[str, str], numbers: _Numbers) -> None:
 
 def _value(column: str, cell: str) -> str | list[str]:
     if column in ("groups", "tags"):
-        return sorted({part.strip() for part in re.split(r"[,;|\n]", cell)} - {""})
+        return sorted({_spaced(part) for part in re.split(r"[,;|\n]", cell)} - {""})
     if column != "ownership":
-        return cell
+        return _spaced(cell)
     if ownership := _OWNERSHIPS.get(_letters(cell)):
         return ownership
     raise Unreadable(f'ownership: {show(cell)} should be "byod" (or "personal") or "cope" (or "company")')

@@ -1,6 +1,6 @@
 """Changes to a device that more than one column must agree on."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from typing import Any
 
@@ -35,29 +35,43 @@ def _labelled(tenant: str, kind: str, value: str) -> ColumnElement[bool]:
     return Device.serial.in_(select(DeviceLabel.device).filter_by(tenant=tenant, kind=kind, value=value))
 
 
-def describe(session: Session, device: Device, fields: Mapping[str, Any]) -> None:
-    """Save these columns of a device, new or old, with the indexes that searches use."""
-    is_new = device not in session
-    for name, value in fields.items():
+def add(session: Session, devices: Sequence[Device]) -> None:
+    """Save new devices, with the indexes that searches use."""
+    for device in devices:
+        _tidy(device)
+    session.add_all(devices)
+    session.flush()
+    _index(session, devices)
+
+
+def describe(session: Session, device: Device, columns: Mapping[str, Any]) -> None:
+    """Change these columns of a device, and the indexes with them."""
+    for name, value in columns.items():
         setattr(device, name, value)
+    _tidy(device)
+    if not columns.keys().isdisjoint(("groups", "tags", "sensors")):
+        for model in (DeviceLabel, Sensor):
+            session.connection().execute(delete(model).where(model.device == device.serial))
+        _index(session, [device])
+
+
+def _tidy(device: Device) -> None:
     device.groups, device.tags = sorted(set(device.groups or ())), sorted(set(device.tags or ()))
     device.sensors = device.sensors or []
     device.search_text = _search_text(device)
-    session.add(device)
-    session.flush()
 
-    def index(model: type[DeviceLabel | Sensor], rows: list[dict[str, Any]]) -> None:
-        if not is_new:
-            session.connection().execute(delete(model).where(model.device == device.serial))
+
+def _index(session: Session, devices: Sequence[Device]) -> None:
+    labels: list[dict[str, Any]] = []
+    sensors: list[dict[str, Any]] = []
+    for device in devices:
+        key = {"tenant": device.tenant, "device": device.serial}
+        labels += [key | {"kind": "group", "value": group} for group in device.groups]
+        labels += [key | {"kind": "tag", "value": tag} for tag in device.tags]
+        sensors += [key | sensor for sensor in device.sensors]
+    for model, rows in ((DeviceLabel, labels), (Sensor, sensors)):
         if rows:
-            key = {"tenant": device.tenant, "device": device.serial}
-            session.connection().execute(insert(model), [row | key for row in rows])
-
-    if "groups" in fields or "tags" in fields:
-        groups = [{"kind": "group", "value": group} for group in device.groups]
-        index(DeviceLabel, groups + [{"kind": "tag", "value": tag} for tag in device.tags])
-    if "sensors" in fields:
-        index(Sensor, device.sensors)
+            session.connection().execute(insert(model), rows)
 
 
 def _search_text(device: Device) -> str:

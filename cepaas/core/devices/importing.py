@@ -14,9 +14,10 @@ from cepaas.core.tenants import service as tenants
 from cepaas.formats.inventories import Item, read_inventory
 from cepaas.formats.options import RecordingError
 from cepaas.store import Database
+from cepaas.store.models import Device
 
 # The engine waits for the same lock to write alarms, and SQLite's waiters must find it free when they look.
-_DEVICES_PER_WRITE = 50
+_DEVICES_PER_WRITE = 100
 _PAUSE_SECONDS = 0.02
 
 
@@ -60,32 +61,51 @@ def _apply(database: Database, tenant: str, items: Sequence[Item], report: Impor
         home = tenants.lock(session, tenant)
         if dry_run:
             home.device_count += len(report.created)  # those rolled back so far count towards the quota too
+        known = service.find_all(session, tenant, [item.id for item in items])
+        new: list[tuple[Item, dict[str, Any]]] = []
         for item in items:
             try:
-                _apply_one(session, tenant, item, report, dry_run=dry_run)
+                columns = _checked(item, list(item.sensors.values()))
+                if item.id in known:
+                    _update(session, known[item.id], item, columns, report)
+                else:
+                    new.append((item, columns))
             except Refusal as refusal:
                 report.errors.append(RowError(line=item.line, id=item.id, message=str(refusal)))
             except ValidationError as error:
                 report.errors.append(_row_error(item, error))
+        for item, device in _create(session, tenant, new, report):
+            client_id, secret = (None, None) if dry_run else (device.client_id, service.give_secret(session, device))
+            report.created.append(Created(line=item.line, id=item.id, client_id=client_id, client_secret=secret))
         if dry_run:
             changes.rollback()
 
 
-def _apply_one(session: Session, tenant: str, item: Item, report: ImportReport, *, dry_run: bool) -> None:
-    columns = _checked(item, list(item.sensors.values()))
-    if device := service.find(session, tenant, item.id):
-        if item.sensors:
-            sensors = {sensor["id"]: sensor for sensor in device.sensors}
-            sensors |= {name: sensors.get(name, {}) | sensor for name, sensor in item.sensors.items()}
-            columns = _checked(item, list(sensors.values()))
-        if service.change(session, device, columns):
-            report.updated.append(item.id)
-        else:
-            report.unchanged += 1
-        return
-    device = service.create(session, tenant, item.id, **columns)
-    client_id, secret = (None, None) if dry_run else (device.client_id, service.give_secret(session, device))
-    report.created.append(Created(line=item.line, id=item.id, client_id=client_id, client_secret=secret))
+def _update(session: Session, device: Device, item: Item, columns: dict[str, Any], report: ImportReport) -> None:
+    if item.sensors:
+        sensors = {sensor["id"]: sensor for sensor in device.sensors}
+        sensors |= {name: sensors.get(name, {}) | sensor for name, sensor in item.sensors.items()}
+        columns = _checked(item, list(sensors.values()))
+    if service.change(session, device, columns):
+        report.updated.append(item.id)
+    else:
+        report.unchanged += 1
+
+
+def _create(
+    session: Session, tenant: str, new: list[tuple[Item, dict[str, Any]]], report: ImportReport
+) -> list[tuple[Item, Device]]:
+    """All at once, which is several times quicker, or else one by one to learn which are refused."""
+    if not new:
+        return []
+    try:
+        devices = service.create_all(session, tenant, {item.id: columns for item, columns in new})
+    except Refusal as refusal:
+        if len(new) > 1:
+            return [created for one in new for created in _create(session, tenant, [one], report)]
+        report.errors.append(RowError(line=new[0][0].line, id=new[0][0].id, message=str(refusal)))
+        return []
+    return [(item, device) for (item, _), device in zip(new, devices, strict=True)]
 
 
 def _checked(item: Item, sensors: list[dict[str, Any]]) -> dict[str, Any]:

@@ -1,5 +1,5 @@
 import secrets
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from sqlalchemy import select
@@ -19,18 +19,30 @@ from cepaas.store.models.fleet import Command
 
 
 def create(session: Session, tenant: str, device_id: str, **columns: Any) -> Device:
-    """A device without any credential. A refusal leaves the session as it was."""
+    return create_all(session, tenant, {device_id: columns})[0]
+
+
+def create_all(session: Session, tenant: str, columns_by_id: Mapping[str, Mapping[str, Any]]) -> list[Device]:
+    """Devices without any credential. A refusal leaves the session as it was."""
     home = tenants.lock(session, tenant)
-    if find(session, tenant, device_id):
-        raise Conflict(f'there is already a device "{device_id}"; choose another id, or delete that device first')
-    if home.device_count >= limits.DEVICES_PER_TENANT_MAX:
+    if taken := min(find_all(session, tenant, columns_by_id.keys()), default=None):
+        raise Conflict(f'there is already a device "{taken}"; choose another id, or delete that device first')
+    count = home.device_count + len(columns_by_id)
+    if count > limits.DEVICES_PER_TENANT_MAX:
         raise LimitReached(f"a tenant may have {limits.DEVICES_PER_TENANT_MAX} devices; delete one first")
-    quotas.check_devices(session, tenant, home.device_count + 1)
-    columns = _with_known_owner(session, tenant, columns)
-    home.device_count += 1
-    device = Device(tenant=tenant, id=device_id, client_id=f"device-{secrets.token_hex(12)}")
-    devices.describe(session, device, columns)
-    return device
+    quotas.check_devices(session, tenant, count)
+    created = [
+        Device(
+            tenant=tenant,
+            id=device_id,
+            client_id=f"device-{secrets.token_hex(12)}",
+            **_with_known_owner(session, tenant, columns),
+        )
+        for device_id, columns in columns_by_id.items()
+    ]
+    home.device_count = count
+    devices.add(session, created)
+    return created
 
 
 def give_secret(session: Session, device: Device) -> str:
@@ -106,6 +118,11 @@ def remove(database: Database, tenant: str, device_id: str) -> None:
 
 def find(session: Session, tenant: str, device_id: str) -> Device | None:
     return session.scalar(select(Device).where(Device.tenant == tenant, Device.id == device_id))
+
+
+def find_all(session: Session, tenant: str, ids: Collection[str]) -> dict[str, Device]:
+    found = session.scalars(select(Device).where(Device.tenant == tenant, Device.id.in_(ids)))
+    return {device.id: device for device in found}
 
 
 def one(session: Session, tenant: str, device_id: str) -> Device:

@@ -11,7 +11,7 @@ from cepaas.core.web.shapes import Body, Id, Label, instant
 from cepaas.store import check_ins, models
 from cepaas.store.devices import Ownership, Suspension
 
-Pin = Annotated[str, Field(pattern=r"^[0-9]{4,12}$", repr=False, description="4 to 12 digits.")]
+Pin = Annotated[str, Field(pattern=r"^[0-9]{4,12}$", description="4 to 12 digits.")]
 
 
 class Sensor(Body):
@@ -46,7 +46,7 @@ class Description(Body):
     location: Label | None = None
     place: Label | None = None
     node: Label | None = None
-    sensors: Annotated[list[Sensor], Field(max_length=limits.SENSORS_MAX), AfterValidator(_distinct)] = []
+    sensors: Annotated[list[Sensor], Field(max_length=limits.SENSORS_MAX), AfterValidator(_distinct)] = Field([])
 
 
 class NewDevice(Description):
