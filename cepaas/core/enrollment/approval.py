@@ -146,7 +146,7 @@ def _waiting(session: Session, which: ColumnElement[bool]) -> DeviceRequest | No
 
 def _by_ticket(session: Session, ticket: str) -> Review:
     request = _waiting(session, DeviceRequest.ticket_digest == credentials.digest(ticket))
-    user = request and session.scalar(select(User).where(User.id == request.user_id))
+    user = session.scalar(select(User).where(User.id == request.user_id)) if request else None
     if request is None or user is None:
         raise NotFound("this request has expired or has been decided; get a new code from the device")
     return _review(session, ticket, user, request)

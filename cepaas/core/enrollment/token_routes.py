@@ -22,7 +22,7 @@ class NewEnrollmentToken(Body):
     name: Label
     uses_max: int = Field(1, ge=1, le=DEVICES_PER_TENANT_MAX, description="How many devices it may enroll.")
     seconds: int = Field(7 * 24 * 3600, ge=1, le=limits.ENROLLMENT_TOKEN_SECONDS_MAX, description="Until it expires.")
-    groups: list[Id] = Field([], max_length=20, description="Its devices join these, and so get their policies.")
+    groups: list[Label] = Field([], max_length=20, description="Its devices join these, and so get their policies.")
 
 
 class EnrollmentToken(BaseModel):
@@ -50,7 +50,7 @@ class Enrollment(BaseModel):
     tenant: str
     id: str
     client_id: str
-    client_secret: str | None = Field(None, description="Shown this once. A device that sent `csr` gets none.")
+    client_secret: str | None = Field(default=None, description="Shown this once. A device that sent `csr` gets none.")
     certificate: IssuedCertificate | None = None
 
 

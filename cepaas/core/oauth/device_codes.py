@@ -69,7 +69,7 @@ def redeem(database: Database, row: DeviceRequest) -> dict[str, Any] | None:
     """The token answer, for the one caller whose DELETE finds the approved request still there."""
     with database.write() as session:
         device = session.scalar(select(Device).where(Device.client_id == row.client_id).with_for_update())
-        spent = delete(DeviceRequest).where(DeviceRequest.serial == row.serial, DeviceRequest.approved)
+        spent = delete(DeviceRequest).where(DeviceRequest.serial == row.serial, DeviceRequest.approved.is_(True))
         if device is None or not session.connection().execute(spent).rowcount:
             return None
         return tokens.start_chain(session, device, row.public_client)

@@ -80,11 +80,11 @@ async def _answer(request: Request, endpoint: str | None) -> Response:
     state = request.app.state
     body = await read_body(request, limits.FORM_BODY_BYTES_MAX)
     form = FormRequest(request.headers, body, request.client.host if request.client else "")
-    response: Response
-    if endpoint is None:
-        response = await state.token_desk.ask(form)
-    else:
-        response = await run_in_threadpool(state.oauth_server.create_endpoint_response, endpoint, form)
+    response: Response = await (
+        state.token_desk.ask(form)
+        if endpoint is None
+        else run_in_threadpool(state.oauth_server.create_endpoint_response, endpoint, form)
+    )
     if response.status_code == 401:
         refusal = audit.Entry(None, endpoint or "issue_token", detail="the client is unknown", address=form.address)
         state.context.refusals.note(refusal)
