@@ -7,11 +7,18 @@ import typer
 import cepaas
 from cepaas.cli.check import check
 from cepaas.cli.demo import demo
+from cepaas.cli.remote import WithRemoteCommands
 from cepaas.cli.run import run
 from cepaas.cli.serve import serve
 
 # Typer's own tracebacks can print local variables, and those may be secrets.
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app = typer.Typer(
+    cls=WithRemoteCommands,
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
 for command in (demo, serve, check, run):
     app.command()(command)
 

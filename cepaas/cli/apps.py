@@ -22,18 +22,18 @@ def fail(message: str) -> NoReturn:
 
 def load_app(path: Path) -> App:
     """Parse and compile an app, and print its warnings. Exits if it cannot run."""
-    source = _read(path)
+    source = read_source(path)
     try:
         app = parse(source)
         Runtime(app, 0)
     except QueryError as error:
-        fail(_describe(path, source, "error", error))
+        fail(describe(path, source, "error", error))
     for advice in app.warnings:
-        typer.echo(_describe(path, source, "warning", advice), err=True)
+        typer.echo(describe(path, source, "warning", advice), err=True)
     return app
 
 
-def _read(path: Path) -> str:
+def read_source(path: Path) -> str:
     try:
         with path.open("rb") as file:
             content = file.read(_FILE_BYTES_MAX + 1)
@@ -46,7 +46,7 @@ def _read(path: Path) -> str:
         fail(f"{path}: error: this is not UTF-8 text; save the app as UTF-8")
 
 
-def _describe(path: Path, source: str, severity: str, fault: QueryError | Advice) -> str:
+def describe(path: Path, source: str, severity: str, fault: QueryError | Advice) -> str:
     """The first line is in the form that editors jump to."""
     heading = f"{path}:{fault.line}:{fault.column}: {severity}: {fault.message}"
     lines = source.split("\n")

@@ -1,0 +1,74 @@
+"""`cepaas devices operations`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from cepaas.cli.remote.common import Json, Tenant, Yes, ask_secret, confirm, in_tenant, new_commands, read_json
+from cepaas.cli.remote.output import show, show_all
+
+commands = new_commands("Send operations to a device, and follow them.")
+
+Id = Annotated[str, typer.Argument(metavar="ID")]
+
+
+class Kind(StrEnum):
+    MESSAGE = "message"
+    RING = "ring"
+    LOCATE = "locate"
+    LOCK = "lock"
+    WIPE = "wipe"
+    CONFIGURE = "configure"
+
+
+@commands.command()
+def send(
+    device: str,
+    kind: Annotated[Kind, typer.Argument(case_sensitive=False)],
+    text: Annotated[str | None, typer.Option(help="For a message.")] = None,
+    settings: Annotated[Path | None, typer.Option(metavar="FILE", help="To configure: a JSON object.")] = None,
+    expires_in: Annotated[int | None, typer.Option(metavar="SECONDS", help="How long it may wait.")] = None,
+    tenant: Tenant = None,
+    yes: Yes = False,
+    as_json: Json = False,
+) -> None:
+    """Send an operation, which waits if the device is offline. To lock or wipe a personal one, it asks for the PIN."""
+    with in_tenant(tenant) as api:
+        arguments: dict[str, Any] = {} if text is None else {"text": text}
+        if settings:
+            arguments["settings"] = read_json(settings)
+        pin = None
+        if kind in (Kind.LOCK, Kind.WIPE):
+            confirm(api, f"{kind.capitalize()} the device {device}?", yes)
+            pin = ask_secret("The owner's PIN") if api.get("devices", device)["has_pin"] else None
+        sent = api.post("devices", device, "operations", kind=kind, arguments=arguments, pin=pin, expires_in=expires_in)
+        show(sent, as_json)
+
+
+@commands.command("list")
+def list_operations(
+    device: str,
+    state: Annotated[str | None, typer.Option(help="Such as pending or failed.")] = None,
+    tenant: Tenant = None,
+    as_json: Json = False,
+) -> None:
+    """List a device's operations."""
+    with in_tenant(tenant) as api:
+        operations = api.items("devices", device, "operations", state=state)
+        show_all(operations, as_json, "id", "kind", "state", "requested_by", "created", "result")
+
+
+@commands.command("show")
+def show_operation(device: str, operation: Id, tenant: Tenant = None, as_json: Json = False) -> None:
+    """Show an operation and its result."""
+    with in_tenant(tenant) as api:
+        show(api.get("devices", device, "operations", operation), as_json)
+
+
+@commands.command()
+def cancel(device: str, operation: Id, tenant: Tenant = None, as_json: Json = False) -> None:
+    """Stop sending an operation. A device that has it already may still carry it out."""
+    with in_tenant(tenant) as api:
+        show(api.post("devices", device, "operations", operation, "cancel"), as_json)
