@@ -42,7 +42,7 @@ class _FromDevice(BaseModel):
 class Position(_FromDevice):
     latitude: float = Field(ge=-90, le=90)
     longitude: float = Field(ge=-180, le=180)
-    accuracy: float | None = Field(None, ge=0, description="In metres.")
+    accuracy: float | None = Field(default=None, ge=0, description="In metres.")
 
 
 class Result(_FromDevice):
@@ -54,10 +54,10 @@ class Result(_FromDevice):
 class CheckIn(_FromDevice):
     """What is left out stays as last reported."""
 
-    battery: float | None = Field(None, ge=0, le=100, description="In percent.")
+    battery: float | None = Field(default=None, ge=0, le=100, description="In percent.")
     position: Position | None = None
     settings: Reported | None = None
-    results: list[Result] = Field([], max_length=RESULTS_MAX)
+    results: list[Result] = Field(default=[], max_length=RESULTS_MAX)
 
 
 class Outcome(NamedTuple):

@@ -27,7 +27,7 @@ _FOR_ADMINS = commands.CRITICAL | {Kind.CONFIGURE}  # each can stop a patient's 
 
 
 class Arguments(Body):
-    text: str | None = Field(None, min_length=1, max_length=limits.MESSAGE_CHARACTERS_MAX)
+    text: str | None = Field(default=None, min_length=1, max_length=limits.MESSAGE_CHARACTERS_MAX)
     settings: Annotated[dict[str, Any], AfterValidator(small_json)] | None = None
 
 
@@ -36,7 +36,7 @@ class NewOperation(Body):
 
     kind: Kind
     arguments: Arguments = Arguments()
-    pin: Pin | None = Field(None, description="To lock or wipe a personal device.")
+    pin: Pin | None = Field(default=None, description="To lock or wipe a personal device.")
     expires_in: int = Field(limits.OPERATION_SECONDS, ge=1, le=limits.OPERATION_SECONDS_MAX, description="Seconds.")
 
     @model_validator(mode="after")
