@@ -15,46 +15,59 @@ import uvloop
 
 from benchmarks.rounds import BenchmarkError
 from benchmarks.servers import Cepaas, Login, cepaas, mosquitto
-from benchmarks.sockets import Mqtt, fetch_token
+from benchmarks.sockets import PATIENCE_SECONDS, Mqtt, fetch_token
 from cepaas.open_files import make_room_for
 
 FILTERS_PER_SESSION = 1000
 EXPIRES_IN_MS = 1500
+RETRY_SECONDS = 1
 
 
-async def storm(attempts: Sequence[Callable[[], Awaitable[Mqtt]]]) -> tuple[float, list[Mqtt]]:
-    """Seconds until the last of them has its CONNACK. All begin at once, and none may fail or try again."""
+async def storm(attempts: Sequence[Callable[[], Awaitable[Mqtt]]]) -> tuple[float, int, list[Mqtt]]:
+    """Seconds until the last of them has its CONNACK, and how many tries were cut off. All begin at once."""
+    retries = 0
+
+    async def insist(attempt: Callable[[], Awaitable[Mqtt]]) -> Mqtt:
+        nonlocal retries
+        while True:
+            try:
+                return await attempt()
+            except (ConnectionError, EOFError):
+                retries += 1
+                await asyncio.sleep(RETRY_SECONDS)
+
     started = time.perf_counter()
-    clients = await asyncio.gather(*(attempt() for attempt in attempts))
-    return time.perf_counter() - started, clients
+    async with asyncio.timeout(PATIENCE_SECONDS):
+        clients = await asyncio.gather(*map(insist, attempts))
+    return time.perf_counter() - started, retries, clients
 
 
 async def reconnect(server: Cepaas, devices: list[Login]) -> list[Mqtt]:
     """Returns the fleet, still connected."""
-    tokens: list[Login] = []
+    tokens: dict[str, Login] = {}
 
     async def with_new_token(device: Login) -> Mqtt:
-        token = Login(device.user, await fetch_token(server.http_port, *device))
-        tokens.append(token)
+        token = tokens[device.user] = Login(device.user, await fetch_token(server.http_port, *device))
         return await Mqtt.connect(server.mqtt_port, *token)
 
     def attempts(port: int, logins: list[Login]) -> list[Callable[[], Awaitable[Mqtt]]]:
         return [partial(Mqtt.connect, port, *login) for login in logins]
 
-    print(f"| {len(devices):,} devices connect at once | Seconds until all are in | Times Mosquitto's |\n|---|---|---|")
+    print(f"| {len(devices):,} devices connect at once | Seconds until all are in | Times Mosquitto's | Retries |")
+    print("|---|---|---|---|")
     with mosquitto(devices) as port:
-        peer_seconds, fleet = await storm(attempts(port, devices))
+        peer_seconds, retries, fleet = await storm(attempts(port, devices))
         await asyncio.gather(*(client.leave() for client in fleet))
-    print(f"| Mosquitto, with a password file | {peer_seconds:.2f} | 1.00 |", flush=True)
+    print(f"| Mosquitto, with a password file | {peer_seconds:.2f} | 1.00 | {retries} |", flush=True)
     fleet = []
     for name, prepare in (
         ("with static secrets", lambda: attempts(server.mqtt_port, devices)),
         ("each first fetching a new token", lambda: [partial(with_new_token, device) for device in devices]),
-        ("with tokens in hand", lambda: attempts(server.mqtt_port, tokens)),
+        ("with tokens in hand", lambda: attempts(server.mqtt_port, list(tokens.values()))),
     ):
         await asyncio.gather(*(client.leave() for client in fleet))
-        seconds, fleet = await storm(prepare())
-        print(f"| cepaas, {name} | {seconds:.2f} | {seconds / peer_seconds:.2f} |", flush=True)
+        seconds, retries, fleet = await storm(prepare())
+        print(f"| cepaas, {name} | {seconds:.2f} | {seconds / peer_seconds:.2f} | {retries} |", flush=True)
     return fleet
 
 

@@ -126,16 +126,6 @@ class HardenedBroker(Broker):  # type: ignore[misc]
         for outbox, granted in wanted.items():
             outbox.put(delivery if granted else at_most_once)
 
-    def send(self, delivery: Delivery) -> bool:
-        """Like `publish`, but to the connected alone. Says whether there were any."""
-        wanted: dict[Outbox, int] = {}
-        for (session, _), granted in self._index.match(delivery.topic):
-            if session.outbox.is_attached:
-                wanted[session.outbox] = granted or wanted.get(session.outbox, 0)
-        for outbox, granted in wanted.items():
-            outbox.put(delivery if granted else delivery._replace(qos=0))
-        return bool(wanted)
-
     def send_retained(self, session: HardenedSession, topic_filter: str) -> None:
         subscription = (session.narrowed(topic_filter), session.filters[topic_filter].qos)
         at_once(self._publish_retained_messages_for_subscription(subscription, session))

@@ -1,12 +1,14 @@
 """One client's session, as the rest of the broker sees it."""
 
 import asyncio
+from collections.abc import Callable
 
 from cepaas_broker.rights import complex_topic
 from cepaas_broker.sessions.backlog import Backlog, Wanted
 from cepaas_broker.sessions.hardened import HardenedBroker, HardenedSession, Refused
-from cepaas_broker.sessions.outbox import Link, Terms
+from cepaas_broker.sessions.outbox import Delivery, Link, Terms
 from cepaas_broker.sessions.store import Subscription
+from cepaas_broker.topics import intersect
 
 _RETAINED_ALWAYS, _RETAINED_IF_NEW = 0, 1  # MQTT 5, section 3.8.3.1
 
@@ -93,6 +95,18 @@ class Subscriber:
     def unsubscribe(self, topic_filter: str) -> bool:
         """Whether there was such a subscription."""
         return self._broker.unsubscribe(self._session, topic_filter)
+
+    def send(self, topic: str, payload: bytes, received: Callable[[], None] = lambda: None) -> bool:
+        """To this client alone, if it is connected and subscribed to the topic. The session never keeps it.
+
+        `received` is called at its PUBACK or, if the client subscribed at QoS 0, when it has been written.
+        """
+        session = self._session
+        granted = [each.qos for name, each in session.filters.items() if intersect(session.narrowed(name), topic)]
+        if not (granted and session.outbox.is_attached):
+            return False
+        session.outbox.put(Delivery(topic, payload, min(max(granted), 1), received=received))
+        return True
 
     def abandon(self) -> None:
         """Count what the absent client will now never get."""

@@ -1,6 +1,5 @@
 """An amqtt broker for each tenant that needs one, so that no table is ever shared between two tenants."""
 
-from collections.abc import Callable
 from typing import Literal
 
 from cepaas.store import Database
@@ -42,14 +41,6 @@ class Sessions:
             at_once(self._broker_of(tenant).retain_message(None, topic, payload, qos))
         if broker := self._brokers.get(tenant):
             broker.publish(Delivery(topic, payload, qos, retain))
-
-    def send(self, tenant: str, topic: str, payload: bytes, on_delivered: Callable[[], None] = lambda: None) -> bool:
-        """For a sender that keeps the message itself: no session does. False if nobody connected subscribes to it.
-
-        `on_delivered` is called at each PUBACK or, for a subscription at QoS 0, when the message has been written.
-        """
-        broker = self._brokers.get(tenant)
-        return broker is not None and broker.send(Delivery(topic, payload, 1, received=on_delivered))
 
     def close(self) -> None:
         self._backlog.close()
