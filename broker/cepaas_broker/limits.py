@@ -15,8 +15,8 @@ PUBLISH_OVERHEAD_BYTES = KIB  # room for the header and the longest topic that a
 @dataclass(frozen=True, slots=True)
 class Limits:
     connections_max: int = 50_000
-    strangers_max: int = 5000  # connections that have yet to sign in
-    connect_timeout_s: float = 10.0
+    strangers_max: int = 10_000  # connections that have yet to sign in
+    connect_timeout_s: float = 30.0  # a fleet that shakes hands all at once finishes together, and late
     # Strangers can send this much, so it is far below packet_bytes_max. It still fits the largest will.
     connect_bytes_max: int = 96 * KIB
     handshake_bytes_max: int = 160 * KIB  # CONNECT and all that TLS, WebSocket and a proxy put before it
