@@ -1,3 +1,5 @@
+import base64
+import hashlib
 import re
 
 import pytest
@@ -24,6 +26,8 @@ def test_the_link_opens_a_closed_page_with_the_code_filled_in(core):
     assert f'value="{codes["user_code"]}"' in page.text
     assert "default-src 'none'" in page.headers["content-security-policy"]
     assert "frame-ancestors 'none'" in page.headers["content-security-policy"]
+    style = re.search(rb"<style>(.*)</style>", page.content, re.DOTALL)[1]
+    assert base64.b64encode(hashlib.sha256(style).digest()).decode() in page.headers["content-security-policy"]
     assert core.client.get(codes["qr_code_uri"]).headers["content-type"] == "image/svg+xml"
 
 
