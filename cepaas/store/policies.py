@@ -54,7 +54,7 @@ def begin_regulating(session: Session, tenant: str) -> None:
 
 def revisions(session: Session) -> dict[str, int]:
     """A tenant that has never had a policy or a quota is absent."""
-    return dict(session.execute(select(PolicyRevision.tenant, PolicyRevision.revision)).tuples().all())
+    return dict(session.execute(select(PolicyRevision.tenant, PolicyRevision.revision)).all())
 
 
 _REVISION = select(PolicyRevision.revision).where(PolicyRevision.tenant == bindparam("tenant"))
@@ -74,7 +74,7 @@ def regime(session: Session, tenant: str) -> Regime:
         current = select(PolicyVersion).where(PolicyVersion.tenant == tenant, PolicyVersion.is_current)
         rulebook = Rulebook(as_policy(row) for row in session.scalars(current))
         per_second = session.scalar(select(Quota.messages_per_second).where(Quota.tenant == tenant))
-        shared_rate = Rate(messages_per_second=per_second) if per_second else None
+        shared_rate = Rate(messages_per_second=per_second, burst=None) if per_second else None
         known = _regimes[key] = Regime(revision, rulebook, shared_rate)
     return known
 
@@ -98,7 +98,7 @@ def terms(session: Session, tenant: str, senders: Sequence[str | None]) -> list[
         for start in range(0, len(devices), _IDS_PER_QUERY):
             among = Device.id.in_(devices[start : start + _IDS_PER_QUERY])
             found = session.execute(select(Device.id, Device.groups).where(Device.tenant == tenant, among))
-            groups.update(found.tuples().all())
+            groups.update(found.all())
     return [Terms(revision, rulebook.effective(each, groups.get(each, ())).rules, shared_rate) for each in senders]
 
 
