@@ -129,6 +129,12 @@ def test_enrolling_again_replaces_the_tokens_but_not_the_pin_or_the_ownership(co
     assert outcome(gadget.refresh, old) == "invalid_grant"
 
 
+def test_a_first_pin_set_by_id_alone_does_not_reach_the_device_that_held_the_id(core, ward, ann):
+    phone = ward.call("POST", "/devices", json={"id": "phone", "owner": "ann", "ownership": "byod"}).json()
+    assert works(ward, Gadget(core.client, device_id="phone").approve(ward.id).poll())
+    assert core.grant("phone", phone["client_secret"]).status_code == 401
+
+
 def test_a_registered_device_finds_its_owner_by_showing_its_secret(core, ward, other_ward, ann):
     other_ward.add_user("ann")
     pump = ward.enroll("pump")

@@ -25,7 +25,7 @@ from cepaas.core.sign_in.service import verify
 from cepaas.core.tenants import service as tenants
 from cepaas.store import Database, audit, credentials, throttle
 from cepaas.store.devices import describe
-from cepaas.store.models import Device, User, now_ms
+from cepaas.store.models import Credential, Device, User, now_ms
 from cepaas.store.models.credentials import Acceptance, Agreement, DeviceRequest
 
 PIN_PATTERN = r"[0-9]{4,12}"
@@ -88,7 +88,9 @@ async def approve(core: Context, ticket: str, choices: Choices, address: str | N
     _check(review, choices)
     pin_hash = await passwords.hash_secret(choices.pin) if choices.pin else None
     with _refusals_audited(core, review.user, address):
-        return await run_in_threadpool(_approve, core.database, review, choices, pin_hash, address)
+        device = await run_in_threadpool(_approve, core.database, review, choices, pin_hash, address)
+    core.access_bell.ring()
+    return device
 
 
 def _approve(database: Database, seen: Review, choices: Choices, pin_hash: str | None, address: str | None) -> Device:
@@ -103,6 +105,9 @@ def _approve(database: Database, seen: Review, choices: Choices, pin_hash: str |
             device = devices.create(session, user.tenant, request.device_id, **fields)
         else:
             describe(session, device, {"owner": user.name})
+            if device.ownership == "byod" and review.needs_pin and request.client_id is None:
+                # Only an id was shown, so this PIN must not reach whatever else is connected under that id.
+                credentials.revoke(session, Credential.client_id == device.client_id)
         device.pin_hash = device.pin_hash or pin_hash
         request.approved, request.client_id, request.ticket_digest = True, device.client_id, None
         if agreement:
