@@ -5,7 +5,9 @@ import socket
 import subprocess
 
 import pytest
+from typer.testing import CliRunner
 
+from cepaas.cli import app
 from cepaas.server import network, preflight
 from cepaas.settings import Settings, SetupError, load
 from tests.support.certificates import Authority, key_pem, new_key
@@ -73,6 +75,14 @@ def test_beyond_loopback_needs_tls_or_the_flag(host, authority):
     assert "--allow-plain-text" in refusal(host=host)
     network.check(Settings(host=host, allow_plain_text=True))
     network.check(Settings(host=host, tls=authority.issue().both))
+
+
+def test_plain_text_is_allowed_by_the_flag_or_its_variable_and_not_otherwise(monkeypatch):
+    monkeypatch.setattr("gc.disable", lambda: None)
+    monkeypatch.setattr("cepaas.server.serve", lambda settings: 7 if settings.allow_plain_text else 0)
+    assert CliRunner().invoke(app, ["serve"]).exit_code == 0
+    assert CliRunner().invoke(app, ["serve", "--allow-plain-text"]).exit_code == 7
+    assert CliRunner().invoke(app, ["serve"], env={"CEPAAS_ALLOW_PLAIN_TEXT": "true"}).exit_code == 7
 
 
 def test_an_empty_host_is_never_every_interface(monkeypatch):

@@ -1,5 +1,6 @@
 """`cepaas login`, `logout` and `whoami`."""
 
+import os
 import sys
 from contextlib import closing
 from pathlib import Path
@@ -43,6 +44,8 @@ def login(
             _sign_out(previous)
     who = f"{me['id']}, {me['role']} of {me['tenant']}" if me["tenant"] else f"the {me['role']}"
     say(f"Logged in to {url} as {who}.")
+    if os.environ.get("CEPAAS_TOKEN"):
+        say("warning: CEPAAS_TOKEN is set, and commands will use it and not this login")
 
 
 @commands.command()
