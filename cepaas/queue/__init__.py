@@ -3,7 +3,7 @@
 from cepaas.queue.appender import Appender
 from cepaas.queue.embedded import EmbeddedLog
 from cepaas.queue.interface import Batch, Commit, Consumer, Producer, Progress, QueueError, Receipt, Release
-from cepaas.queue.records import Change, Deploy, Message, Notice, Record, Rejected, Undeploy
+from cepaas.queue.records import Change, Deploy, Erase, Message, Notice, Outage, Record, Rejected, Suspend, Undeploy
 from cepaas.settings import Settings, SetupError
 
 __all__ = [
@@ -13,8 +13,10 @@ __all__ = [
     "Commit",
     "Consumer",
     "Deploy",
+    "Erase",
     "Message",
     "Notice",
+    "Outage",
     "Producer",
     "Progress",
     "QueueError",
@@ -22,6 +24,7 @@ __all__ = [
     "Record",
     "Rejected",
     "Release",
+    "Suspend",
     "Undeploy",
     "open_consumer",
     "open_producer",

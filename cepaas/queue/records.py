@@ -5,7 +5,9 @@ import msgspec
 FORMAT_VERSION = 1
 
 CONNECTIONS_STREAM = "DeviceConnections"
-SERVER_STREAMS = frozenset({CONNECTIONS_STREAM})
+OUTAGES_STREAM = "ServerOutages"
+SUSPENSIONS_STREAM = "AppSuspensions"
+SERVER_STREAMS = frozenset({CONNECTIONS_STREAM, OUTAGES_STREAM, SUSPENSIONS_STREAM})
 
 
 class Message(msgspec.Struct, array_like=True, tag=1, frozen=True, gc=False):
@@ -18,7 +20,9 @@ class Message(msgspec.Struct, array_like=True, tag=1, frozen=True, gc=False):
 
 
 class Deploy(msgspec.Struct, array_like=True, tag=2, frozen=True, gc=False):
-    """Run this version of an app from here on.
+    """Run this version of an app from here on. Queries that it shares with the one before keep their state.
+
+    The same version again, with `paused` or `expires_us` changed, is how an app is paused, resumed or given more time.
 
     `sequence` counts the tenant's changes. The core may append a change twice; the engine applies only one whose
     sequence is above the last that it applied.
@@ -30,6 +34,8 @@ class Deploy(msgspec.Struct, array_like=True, tag=2, frozen=True, gc=False):
     version: int
     language: str
     source: str
+    expires_us: int | None = None  # when it stops by itself
+    paused: bool = False
 
 
 class Undeploy(msgspec.Struct, array_like=True, tag=3, frozen=True, gc=False):
@@ -58,5 +64,34 @@ class Rejected(msgspec.Struct, array_like=True, tag=5, frozen=True, gc=False):
     payload: bytes
 
 
-Change = Deploy | Undeploy
-Record = Message | Notice | Rejected | Change
+class Erase(msgspec.Struct, array_like=True, tag=6, frozen=True, gc=False):
+    """Forget what running apps hold of one device's readings or, with None, all of their state."""
+
+    sequence: int
+    at_us: int
+    device: str | None
+
+
+class Outage(msgspec.Struct, array_like=True, tag=7, frozen=True, gc=False):
+    """Devices could not be heard for this time, so their silence in it means nothing.
+
+    It precedes every record and tick from after `start_us`. Readings can come over HTTP while the broker is still down,
+    so one outage may be several records, each starting where the last stopped; only the last has `ended`.
+    """
+
+    start_us: int
+    end_us: int
+    ended: bool = True
+
+
+class Suspend(msgspec.Struct, array_like=True, tag=8, frozen=True, gc=False):
+    """The engine stopped an app that threw or passed a limit. It stays so until a later deploy."""
+
+    at_us: int
+    app: str
+    deploy_sequence: int
+    reason: str
+
+
+Change = Deploy | Undeploy | Erase
+Record = Message | Notice | Rejected | Outage | Suspend | Change
