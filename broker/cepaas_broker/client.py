@@ -110,6 +110,7 @@ class Client:
         assert type(packet) is packets.Connect, "the framer lets nothing else come first"
         if packet.mqtt5:
             self._peer.replies = Replies5(packet.packet_bytes_max, packet.wants_reasons)
+        self._connection.await_sign_in()
         return self._connect(packet)
 
     def _control(self, member: _Member, packet: Packet) -> Wait | None:

@@ -132,6 +132,10 @@ class Connection(asyncio.Protocol):
             self._count_unread(len(data))
         self.send(data)
 
+    def await_sign_in(self) -> None:
+        """CONNECT has come. A handshake that was slow must not use up the time that our own look-ups need."""
+        self._set_timer(self._limits.connect_timeout_s, self._receiver.refuse, Refusal.UNAVAILABLE, "sign-in timed out")
+
     def expect_packets_every(self, interval_s: float) -> None:
         """Replaces the deadline for CONNECT. With 0, the peer may be silent for ever."""
         self._cancel_timer()
