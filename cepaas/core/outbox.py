@@ -15,7 +15,7 @@ from sqlalchemy.orm import Session
 from cepaas.core import limits
 from cepaas.core.errors import Unavailable
 from cepaas.queue import Appender, Change, Deploy, QueueError, Undeploy
-from cepaas.queue.records import FORMAT_VERSION
+from cepaas.queue.records import FORMAT_VERSION, Erase
 from cepaas.store import Database, StoreError
 from cepaas.store.models import DeployedApp, PendingChange, Tenant
 
@@ -29,6 +29,11 @@ def deploy(session: Session, tenant: Tenant, app: DeployedApp) -> None:
 
 def undeploy(session: Session, tenant: Tenant, app_name: str) -> None:
     _add(session, tenant, Undeploy(*_stamp(tenant), app_name))
+
+
+def erase(session: Session, tenant: Tenant, device: str | None) -> None:
+    """Have running apps forget one device's readings or, with None, all that they hold."""
+    _add(session, tenant, Erase(*_stamp(tenant), device))
 
 
 def _stamp(tenant: Tenant) -> tuple[int, int]:
