@@ -28,6 +28,7 @@ CREATE TABLE batches (
     UNIQUE (tenant, first_offset)
 );
 CREATE TABLE receipts (session TEXT, packet_id INTEGER, PRIMARY KEY (session, packet_id)) WITHOUT ROWID;
+CREATE TABLE marks (source TEXT PRIMARY KEY, mark BLOB NOT NULL) WITHOUT ROWID;
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
@@ -49,6 +50,7 @@ class EmbeddedLog:
         batches = {tenant: list(_cut(records)) for tenant, records in commit.records.items() if records}
         with self._transaction("BEGIN IMMEDIATE"):
             clock_us, commits = execute("SELECT clock_us, commits + 1 FROM clock").fetchone()
+            clock_us = max(clock_us, commit.heard_until_us)
             execute("UPDATE clock SET clock_us = ?, commits = ?", (max(clock_us, commit.tick_us), commits))
             for tenant, parts in batches.items():
                 offset = self._end(tenant)
@@ -63,7 +65,16 @@ class EmbeddedLog:
                     execute("DELETE FROM receipts WHERE session = ?", (change.session,))
                 else:
                     execute("DELETE FROM receipts WHERE session = ? AND packet_id = ?", change)
+            for source, mark in commit.marks.items():
+                if mark is None:
+                    execute("DELETE FROM marks WHERE source = ?", (source,))
+                else:
+                    execute("REPLACE INTO marks VALUES (?, ?)", (source, mark))
         self._bell.ring()
+
+    def marks(self) -> dict[str, bytes]:
+        with self._transaction("BEGIN"):
+            return dict(self._database.execute("SELECT source, mark FROM marks"))
 
     def receipts(self) -> dict[str, set[int]]:
         held: dict[str, set[int]] = {}
