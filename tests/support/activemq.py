@@ -1,0 +1,41 @@
+"""Debian's ActiveMQ with stock settings, to be stopped, killed, frozen and started again on the same data and port."""
+
+import signal
+import uuid
+
+from cepaas.demo import activemq
+from cepaas.demo.activemq import HOW_TO_INSTALL
+
+__all__ = ["HOW_TO_INSTALL", "ActiveMQ", "installed"]
+
+
+def installed():
+    return activemq.home() is not None
+
+
+class ActiveMQ(activemq.ActiveMQ):
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+
+    def new_queue(self):
+        """The URL of a queue that nobody else uses, so that servers can share one JVM."""
+        return f"{self.url}/{uuid.uuid4().hex}"
+
+    def freeze(self):
+        self.process.send_signal(signal.SIGSTOP)
+
+    def thaw(self):
+        self.process.send_signal(signal.SIGCONT)
+
+    def stop(self):
+        if self.process:
+            self.thaw()
+        super().stop()
+
+    def restart(self):
+        self.kill()
+        self.start()
