@@ -15,6 +15,8 @@ def upgrade() -> None:
     _create_dead_letters()
     _create_events()
     _create_owed_events()
+    _create_reading_batches()
+    _create_reading_marks()
     _create_storage_use()
     _create_tenants()
     _create_throttles()
@@ -24,10 +26,12 @@ def upgrade() -> None:
     _create_authorities()
     _create_devices()
     _create_enrollment_tokens()
+    _create_erasures()
     _create_outbox()
     _create_policy_revisions()
     _create_policy_versions()
     _create_quotas()
+    _create_retentions()
     _create_users()
     _create_commands()
     _create_compliance()
@@ -72,10 +76,11 @@ def _create_counters() -> None:
 def _create_dead_letters() -> None:
     op.create_table(
         "dead_letters",
-        sa.Column("serial", _SERIAL, nullable=False),
-        sa.Column("id", sa.Text(), nullable=False),
         sa.Column("tenant", sa.Text(), nullable=False),
         sa.Column("ts_ms", sa.BigInteger(), nullable=False),
+        sa.Column("stored_ms", sa.BigInteger(), nullable=False),
+        sa.Column("serial", _SERIAL, nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
         sa.Column("device", sa.Text()),
         sa.Column("stream", sa.Text()),
         sa.Column("app", sa.Text()),
@@ -91,12 +96,13 @@ def _create_dead_letters() -> None:
 def _create_events() -> None:
     op.create_table(
         "events",
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("ts_ms", sa.BigInteger(), nullable=False),
+        sa.Column("stored_ms", sa.BigInteger(), nullable=False),
         sa.Column("serial", _SERIAL, nullable=False),
         sa.Column("id", sa.Text(), nullable=False),
-        sa.Column("tenant", sa.Text(), nullable=False),
         sa.Column("app", sa.Text(), nullable=False),
         sa.Column("stream", sa.Text(), nullable=False),
-        sa.Column("ts_ms", sa.BigInteger(), nullable=False),
         sa.Column("document", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("serial", name="pk_events"),
         sa.UniqueConstraint("tenant", "id", name="uq_events_tenant_id"),
@@ -105,6 +111,7 @@ def _create_events() -> None:
     op.create_index("ix_events_tenant_app_serial", "events", ["tenant", "app", "serial"])
     op.create_index("ix_events_tenant_serial", "events", ["tenant", "serial"])
     op.create_index("ix_events_tenant_stream_serial", "events", ["tenant", "stream", "serial"])
+    op.create_index("ix_events_tenant_ts_ms_serial", "events", ["tenant", "ts_ms", "serial"])
 
 
 def _create_owed_events() -> None:
@@ -113,6 +120,34 @@ def _create_owed_events() -> None:
         sa.Column("tenant", sa.Text(), nullable=False),
         sa.Column("after", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("tenant", name="pk_owed_events"),
+    )
+
+
+def _create_reading_batches() -> None:
+    op.create_table(
+        "reading_batches",
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("ts_ms", sa.BigInteger(), nullable=False),
+        sa.Column("stored_ms", sa.BigInteger(), nullable=False),
+        sa.Column("serial", _SERIAL, nullable=False),
+        sa.Column("first_ms", sa.BigInteger(), nullable=False),
+        sa.Column("format_version", sa.BigInteger(), nullable=False),
+        sa.Column("names", sa.LargeBinary(), nullable=False),
+        sa.Column("content", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("serial", name="pk_reading_batches"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_reading_batches_tenant_serial", "reading_batches", ["tenant", "serial"])
+    op.create_index("ix_reading_batches_tenant_ts_ms_serial", "reading_batches", ["tenant", "ts_ms", "serial"])
+
+
+def _create_reading_marks() -> None:
+    op.create_table(
+        "reading_marks",
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("log_offset", sa.BigInteger(), nullable=False),
+        sa.Column("arrived_us", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("tenant", name="pk_reading_marks"),
     )
 
 
@@ -292,6 +327,29 @@ def _create_enrollment_tokens() -> None:
     op.create_index("ix_enrollment_tokens_tenant_serial", "enrollment_tokens", ["tenant", "serial"])
 
 
+def _create_erasures() -> None:
+    op.create_table(
+        "erasures",
+        sa.Column("serial", _SERIAL, nullable=False),
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("sequence", sa.BigInteger(), nullable=False),
+        sa.Column("device", sa.Text()),
+        sa.Column("requested_ms", sa.BigInteger(), nullable=False),
+        sa.Column("reached_ms", sa.BigInteger()),
+        sa.Column("finished_ms", sa.BigInteger()),
+        sa.Column("until", sa.JSON(), nullable=False),
+        sa.Column("swept", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(["tenant"], ["tenants.id"], name="fk_erasures_tenant"),
+        sa.PrimaryKeyConstraint("serial", name="pk_erasures"),
+        sa.UniqueConstraint("id", name="uq_erasures_id"),
+        sa.UniqueConstraint("tenant", "sequence", name="uq_erasures_tenant_sequence"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_erasures_finished_ms", "erasures", ["finished_ms"])
+    op.create_index("ix_erasures_tenant_device_requested_ms", "erasures", ["tenant", "device", "requested_ms"])
+
+
 def _create_outbox() -> None:
     op.create_table(
         "outbox",
@@ -350,6 +408,18 @@ def _create_quotas() -> None:
         sa.Column("storage_bytes", sa.BigInteger()),
         sa.ForeignKeyConstraint(["tenant"], ["tenants.id"], name="fk_quotas_tenant"),
         sa.PrimaryKeyConstraint("tenant", name="pk_quotas"),
+    )
+
+
+def _create_retentions() -> None:
+    op.create_table(
+        "retentions",
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("readings_days", sa.BigInteger()),
+        sa.Column("events_days", sa.BigInteger()),
+        sa.Column("dead_letters_days", sa.BigInteger()),
+        sa.ForeignKeyConstraint(["tenant"], ["tenants.id"], name="fk_retentions_tenant"),
+        sa.PrimaryKeyConstraint("tenant", name="pk_retentions"),
     )
 
 
