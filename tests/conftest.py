@@ -4,6 +4,8 @@ import pytest
 
 from tests.support.server import Server, Tenant
 
+pytest_plugins = ["tests.support.databases"]
+
 
 @pytest.fixture(scope="session")
 def server(tmp_path_factory):

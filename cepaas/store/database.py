@@ -1,129 +1,122 @@
-"""Connections and transactions, and the few places where SQLite and PostgreSQL differ."""
+"""Transactions, which behave alike on SQLite and PostgreSQL.
 
-import os
-import sqlite3
+Writers take turns on both. So a transaction may count rows and then add one, or spend a one-time code, without a race,
+and serials become visible in order, so that a reader's cursor never passes a row that is yet to commit.
+"""
+
 import threading
-import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import closing, contextmanager
 from enum import IntEnum
-from pathlib import Path
 
-from sqlalchemy import URL, Connection, Engine, Insert, create_engine, event, func, make_url, select
-from sqlalchemy.dialects import postgresql, sqlite
-from sqlalchemy.exc import ArgumentError
+from sqlalchemy import URL, Insert, make_url, text
+from sqlalchemy.dialects.postgresql import insert as postgres_insert
+from sqlalchemy.dialects.sqlite import insert as sqlite_insert
+from sqlalchemy.exc import ArgumentError, OperationalError
 from sqlalchemy.orm import Session
 
+from cepaas.store import sqlite
+from cepaas.store.errors import StoreError
 from cepaas.store.models import Base
 
-BUSY_TIMEOUT_SECONDS = 30.0
+__all__ = ["Database", "Lock", "StoreError"]
 
+STATEMENT_SECONDS_MAX = 30
 
-class StoreError(RuntimeError):
-    """The database cannot be used. The message is written for the operator."""
+_LOCK_SPACE = 0x63657061  # "cepa", apart from the advisory locks of other programs
+# The timeout ends the turn of a writer that froze or lost its network, for which all others would wait.
+_TAKE_TURN = text(
+    "SELECT set_config('idle_in_transaction_session_timeout', :timeout, true), "
+    f"pg_advisory_xact_lock({_LOCK_SPACE}, CAST(:lane AS integer))"
+)
 
 
 class Lock(IntEnum):
     """Work that must not overlap, even between processes."""
 
-    MIGRATION = 1
     HISTORY = 2
+    READINGS = 4
     OPERATOR = 3
     STORAGE = 10
     COMMANDS = 20
 
 
 class Database:
-    """A pool of connections, safe to share between threads."""
+    """A pool of connections, safe to share between threads. While it is down or frozen, OperationalError is raised."""
 
-    def __init__(self, url: str) -> None:
-        try:
-            parsed = make_url(url)
-        except ArgumentError:
-            raise StoreError("the database must be a URL, such as sqlite:////var/lib/cepaas/cepaas.db") from None
+    def __init__(self, url: str, statement_seconds_max: float = STATEMENT_SECONDS_MAX) -> None:
+        parsed = _parse(url)
         self._is_sqlite = parsed.get_backend_name() == "sqlite"
-        self._engine = _sqlite_engine(parsed) if self._is_sqlite else _server_engine(parsed)
-        self._writer = self._engine.execution_options(writes=True)
-        # SQLite has one writer, and those that wait for it sleep and poll. Threads of one process queue here instead.
-        self._turn: AbstractContextManager[object] = threading.Lock() if self._is_sqlite else nullcontext()
+        self._seconds_max = statement_seconds_max
+        if self._is_sqlite:
+            self._engine = sqlite.open_engine(parsed)
+            self._writer = self._engine.execution_options(writes=True)
+        else:
+            from cepaas.store import postgres  # those who use SQLite are spared the driver's memory
+
+            self._engine = postgres.open_engine(parsed, statement_seconds_max)
+            # A snapshot would date from before the wait for the turn.
+            self._writer = self._engine.execution_options(isolation_level="READ COMMITTED")
+        # Threads of one process queue here: in the database each would hold a connection, or sleep and poll.
+        self._turns = (threading.Lock(), threading.Lock())
 
     @contextmanager
     def read(self) -> Iterator[Session]:
-        """A transaction that never waits for a writer. What it loaded stays readable afterwards."""
+        """A view of one moment, which never waits for a writer. What it loaded stays readable afterwards."""
         with Session(self._engine) as session:
             yield session
 
     @contextmanager
     def write(self, lock: Lock | None = None) -> Iterator[Session]:
-        """A transaction that is on disk once the block ends, or rolled back if the block raises."""
-        with self._turn, Session(self._writer, expire_on_commit=False) as session, session.begin():
-            if lock is not None and not self._is_sqlite:
-                session.execute(select(func.pg_advisory_xact_lock(int(lock))))
-            yield session
+        """A transaction that is on disk once the block ends, or rolled back if the block raises.
+
+        On PostgreSQL the history's writers take turns only among themselves, so that no alarm waits for the API.
+        """
+        lane = int(lock is Lock.HISTORY and not self._is_sqlite)
+        if not self._turns[lane].acquire(timeout=self._seconds_max):
+            raise OperationalError(None, None, TimeoutError(f"no turn to write came within {self._seconds_max:g} s"))
+        try:
+            with Session(self._writer, expire_on_commit=False) as session, session.begin():
+                if not self._is_sqlite:
+                    session.execute(_TAKE_TURN, {"timeout": f"{self._seconds_max}s", "lane": lane})
+                yield session
+        finally:
+            self._turns[lane].release()
 
     def insert_new(self, model: type[Base]) -> Insert:
         """An INSERT that skips the rows which a unique constraint says are there already."""
-        return (sqlite.insert(model) if self._is_sqlite else postgresql.insert(model)).on_conflict_do_nothing()
+        return (sqlite_insert(model) if self._is_sqlite else postgres_insert(model)).on_conflict_do_nothing()
+
+    def scrub(self) -> None:
+        """Leave no copy of deleted rows in SQLite's journal. PostgreSQL reuses their space when it vacuums."""
+        if self._is_sqlite:
+            with closing(self._engine.raw_connection()) as connection:
+                connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def scrub(self) -> bool:
+        """Empty SQLite's journal, which holds pages as they once were. Says whether it did: readers can prevent it."""
+        if not self._is_sqlite:
+            return True
+        with self._turn, closing(self._engine.raw_connection()) as connection:
+            cursor = connection.cursor()
+            cursor.execute(f"PRAGMA busy_timeout = {SCRUB_WAIT_MS}")  # alarms wait for as long as this does
+            try:
+                cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+                return not cursor.fetchall()[0][0]
+            finally:
+                cursor.execute(f"PRAGMA busy_timeout = {BUSY_TIMEOUT_SECONDS * 1000:.0f}")
 
     def close(self) -> None:
         self._engine.dispose()
 
 
-def _server_engine(url: URL) -> Engine:
-    if url.get_backend_name() != "postgresql":
-        raise StoreError(f'a "{url.drivername}" database is not supported; use a sqlite:/// URL')
+def _parse(url: str) -> URL:
+    """No message quotes the URL, which may hold a password."""
     try:
-        return create_engine(url, hide_parameters=True, pool_pre_ping=True)
-    except ImportError as error:
-        raise StoreError(f"the database's driver is not installed: {error}") from None
-
-
-def _sqlite_engine(url: URL) -> Engine:
-    if url.database in (None, "", ":memory:"):
-        raise StoreError("the roles cannot share a database in memory; name a file, as in sqlite:///cepaas.db")
-    _create_private(Path(str(url.database)))
-    engine = create_engine(
-        url,
-        hide_parameters=True,  # keeps patients' data out of the errors that get logged
-        pool_size=0,  # keep as many as there have been threads at once: opening one costs more than most queries
-        connect_args={"timeout": BUSY_TIMEOUT_SECONDS},
-    )
-
-    @event.listens_for(engine, "connect")
-    def configure(connection: sqlite3.Connection, _: object) -> None:
-        connection.isolation_level = None  # the driver's own BEGIN leaves out reads and DDL
-        _enter_wal_mode(connection)
-        connection.execute("PRAGMA synchronous = FULL")
-        connection.execute("PRAGMA foreign_keys = ON")
-
-    @event.listens_for(engine, "begin")
-    def begin(connection: Connection) -> None:
-        # A reader that turns writer fails at once if another wrote meanwhile, so writers take the lock first.
-        connection.exec_driver_sql("BEGIN IMMEDIATE" if connection.get_execution_options().get("writes") else "BEGIN")
-
-    return engine
-
-
-def _create_private(path: Path) -> None:
-    """Make the file before SQLite does, readable by its owner alone. The journal files copy its mode."""
-    try:
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        # Never open a file that exists: closing it would drop the locks that this process's connections hold on it.
-        if not path.exists():
-            os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
-    except OSError as error:
-        raise StoreError(f"cannot create the database {path}: {error.strerror}") from None
-
-
-def _enter_wal_mode(connection: sqlite3.Connection) -> None:
-    """Roles that start together race to switch a new file, and SQLite does not wait for this lock by itself."""
-    deadline = time.monotonic() + BUSY_TIMEOUT_SECONDS
-    while True:
-        try:
-            connection.execute("PRAGMA journal_mode = WAL")
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                raise
-            time.sleep(0.01)
-        else:
-            return
+        parsed = make_url(url.strip())
+    except (ArgumentError, ValueError):
+        raise StoreError("the database must be a URL, such as postgresql://user:password@host/cepaas") from None
+    backend = parsed.get_backend_name().lower()
+    if backend not in ("sqlite", "postgresql", "postgres"):
+        raise StoreError(f'a "{parsed.drivername}" database is not supported; use a postgresql:// or sqlite:/// URL')
+    return parsed.set(drivername=backend)

@@ -1,41 +1,68 @@
 """Bring a database up to this release's schema."""
 
+from contextlib import closing
 from importlib.resources import files
 
 from alembic import command
 from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
+from sqlalchemy import Connection
 from sqlalchemy.exc import DBAPIError
 
-from cepaas.store.database import Database, Lock, StoreError
+from cepaas.store.database import Database
+from cepaas.store.errors import StoreError
+
+LONG_STATEMENT_SECONDS_MAX = 6 * 3600  # enough to index a large history
 
 
 def open_database(url: str) -> Database:
     """The database at `url`, migrated and ready for use."""
-    database = Database(url)
     try:
-        migrate(database)
-    except BaseException:
-        database.close()
-        raise
-    return database
+        with closing(Database(url)) as database, database.read() as session:
+            current = revision_of(session.connection())
+        if current != known_revisions()[-1]:
+            with closing(Database(url, LONG_STATEMENT_SECONDS_MAX)) as database:
+                migrate(database)
+    except DBAPIError as error:
+        raise StoreError(f"cannot open the database: {reason(error)}") from error
+    return Database(url)
 
 
 def migrate(database: Database) -> None:
     """Apply the missing revisions, all or none. Of several processes that start at once, one does the work."""
+    with database.write() as session:
+        upgrade(session.connection())
+
+
+def upgrade(connection: Connection, revision: str = "head") -> None:
+    """Within the caller's transaction."""
+    current, known = revision_of(connection), known_revisions()
+    if current is not None and current not in known:
+        raise StoreError(
+            f"the database was written by a newer release of cepaas: its schema is {current}, and this release "
+            f"knows up to {known[-1]}. Upgrade cepaas, or restore a backup from before the upgrade"
+        )
+    config = _config()
+    config.attributes["connection"] = connection
+    command.upgrade(config, revision)
+
+
+def revision_of(connection: Connection) -> str | None:
+    return MigrationContext.configure(connection).get_current_revision()
+
+
+def known_revisions() -> list[str]:
+    """Oldest first."""
+    return [script.revision for script in ScriptDirectory.from_config(_config()).walk_revisions()][::-1]
+
+
+def reason(error: DBAPIError) -> str:
+    """What the driver said, on one line."""
+    return " ".join(str(error.orig).split())
+
+
+def _config() -> Config:
     config = Config()
     config.set_main_option("script_location", str(files("cepaas_migrations")).replace("%", "%%"))
-    known = {script.revision for script in ScriptDirectory.from_config(config).walk_revisions()}
-    try:
-        with database.write(Lock.MIGRATION) as session:
-            config.attributes["connection"] = session.connection()
-            current = MigrationContext.configure(session.connection()).get_current_revision()
-            if current is not None and current not in known:
-                raise StoreError(
-                    f"the database was written by a newer release of cepaas: its schema is {current}, and this release "
-                    f"knows up to {max(known)}. Upgrade cepaas, or restore a backup from before the upgrade"
-                )
-            command.upgrade(config, "head")
-    except DBAPIError as error:
-        raise StoreError(f"cannot open the database: {error.orig}") from error
+    return config

@@ -6,8 +6,9 @@ from tests.core.harness import Ward, running_core
 
 
 @pytest.fixture(scope="session")
-def core(tmp_path_factory):
-    with running_core(tmp_path_factory.mktemp("core")) as shared_core:
+def core(tmp_path_factory, new_database):
+    folder = tmp_path_factory.mktemp("core")
+    with running_core(folder, new_database(folder)) as shared_core:
         yield shared_core
 
 

@@ -73,8 +73,10 @@ def _with_addresses(application):
 
 
 @contextmanager
-def running_core(folder):
-    settings = Settings(data=folder, admin_token=OPERATOR, metrics_token=METRICS, payload_bytes_max=4096)
+def running_core(folder, database_url=None):
+    settings = Settings(
+        data=folder, database=database_url, admin_token=OPERATOR, metrics_token=METRICS, payload_bytes_max=4096
+    )
     with closing(open_database(settings.database_url)) as database:
         producer = UnreliableProducer(open_producer(settings))
         with TestClient(_with_addresses(create_application(settings, database, producer))) as client:

@@ -40,6 +40,13 @@ def own_core(tmp_path_factory):
         yield core
 
 
+@pytest.fixture(scope="module")
+def strict_core(tmp_path_factory, migrated_postgres, postgres):
+    """On PostgreSQL, which refuses values that SQLite takes."""
+    with running_core(tmp_path_factory.mktemp("fuzz"), postgres.create_database(migrated_postgres)) as core:
+        yield core
+
+
 def caller(ward, route):
     """The token of a role with the right, and of a user if the route is for one."""
     if route.right is None:
@@ -99,8 +106,8 @@ def spoiled(ward, schema, depth=0):
 
 
 @every_route
-def test_a_nasty_value_in_any_one_place_is_no_server_error(own_core, route):
-    ward = FullWard(own_core)
+def test_a_nasty_value_in_any_one_place_is_no_server_error(strict_core, route):
+    ward = FullWard(strict_core)
     token = caller(ward, route)
 
     def check(**change):
@@ -108,7 +115,7 @@ def test_a_nasty_value_in_any_one_place_is_no_server_error(own_core, route):
         response = ward.visit(route, token, **change)
         assert response.status_code < 500, (change, response.text)
         if response.is_success and route.things:  # what was stored must also be fit to show
-            shown = own_core.call("GET", ward.fill(route.template), token)
+            shown = strict_core.call("GET", ward.fill(route.template), token)
             assert shown.status_code < 500, (change, shown.text)
 
     for parameter in route.operation.get("parameters", ()):

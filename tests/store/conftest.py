@@ -6,8 +6,8 @@ from cepaas.store import open_database
 
 
 @pytest.fixture
-def url(tmp_path):
-    return f"sqlite:///{tmp_path / 'data' / 'cepaas.db'}"
+def url(tmp_path, new_database):
+    return new_database(tmp_path / "data")
 
 
 @pytest.fixture

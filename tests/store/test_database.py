@@ -1,13 +1,14 @@
 import stat
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
 import pytest
 from alembic import op
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
-from sqlalchemy import inspect, select, text
+from sqlalchemy import func, inspect, select, text
 from sqlalchemy.exc import IntegrityError
 
 from cepaas.store import Database, StoreError, migrate, open_database
@@ -21,30 +22,47 @@ open_database(input()).close()
 """
 
 
+@pytest.fixture
+def empty_url(tmp_path, new_database):
+    return new_database(tmp_path, empty=True)
+
+
 def test_the_migrations_build_exactly_the_models(database):
     with database.read() as session:
         context = MigrationContext.configure(session.connection(), opts={"compare_server_default": True})
         assert compare_metadata(context, Base.metadata) == []
+
+
+def test_the_comparison_notices_a_column_that_no_migration_made(database):
+    with database.write() as session:
+        session.execute(text("ALTER TABLE tenants DROP COLUMN suspended_ms"))
+        [difference] = compare_metadata(MigrationContext.configure(session.connection()), Base.metadata)
+    assert difference[:3] == ("add_column", None, "tenants")
+
+
+def test_sqlite_gives_no_serial_twice(tmp_path):
+    """Alembic does not compare this."""
+    with closing(open_database(f"sqlite:///{tmp_path}/cepaas.db")) as database, database.read() as session:
         definitions = dict(session.execute(text("SELECT name, sql FROM sqlite_master")).all())
-    for model in Listed.__subclasses__():  # Alembic does not compare this
+    for model in Listed.__subclasses__():
         assert "AUTOINCREMENT" in definitions[model.__tablename__]
 
 
-def test_three_processes_may_start_on_a_new_database_at_once(url):
+def test_three_processes_may_start_on_a_new_database_at_once(empty_url):
     with ExitStack() as stack:
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         racers = [stack.enter_context(subprocess.Popen([sys.executable, "-c", RACER], **pipes)) for _ in range(3)]
         for racer in racers:
             racer.stdout.readline()
         for racer in racers:
-            print(url, file=racer.stdin, flush=True)
+            print(empty_url, file=racer.stdin, flush=True)
         assert [racer.wait() for racer in racers] == [0, 0, 0]
-    with closing(Database(url)) as database, database.read() as session:
+    with closing(Database(empty_url)) as database, database.read() as session:
         assert session.scalars(select(Counter.value)).all() == [0]
 
 
-def test_a_migration_that_fails_halfway_leaves_nothing(url, monkeypatch):
-    with closing(Database(url)) as database:
+def test_a_migration_that_fails_halfway_leaves_nothing(empty_url, monkeypatch):
+    with closing(Database(empty_url)) as database:
         with monkeypatch.context() as patch:
             patch.delattr(op, "bulk_insert")
             with pytest.raises(AttributeError):
@@ -71,7 +89,13 @@ def test_a_file_that_is_no_database_is_refused_and_left_alone(tmp_path):
 
 @pytest.mark.parametrize(
     ("bad_url", "words"),
-    [("cepaas.db", "must be a URL"), ("sqlite://", "in memory"), ("mysql://me:hunter2@localhost/x", "not supported")],
+    [
+        ("cepaas.db", "must be a URL"),
+        ("sqlite://", "in memory"),
+        ("mysql://me:hunter2@localhost/x", "not supported"),
+        ("postgresql://me:hunter2/x", "must be a URL"),
+        ("postgresql://me:a@hunter2@localhost/x", "%40"),
+    ],
 )
 def test_a_url_that_cannot_work_is_explained(bad_url, words):
     with pytest.raises(StoreError, match=words) as refusal:
@@ -79,8 +103,10 @@ def test_a_url_that_cannot_work_is_explained(bad_url, words):
     assert "hunter2" not in str(refusal.value)
 
 
-def test_only_the_owner_can_read_the_files(database, tmp_path):
-    modes = {path.name: stat.S_IMODE(path.stat().st_mode) for path in tmp_path.rglob("*")}
+def test_only_the_owner_can_read_the_files(tmp_path):
+    with closing(open_database(f"sqlite:///{tmp_path}/data/cepaas.db")) as database, database.read() as session:
+        session.execute(select(Tenant))
+        modes = {path.name: stat.S_IMODE(path.stat().st_mode) for path in tmp_path.rglob("*")}
     assert modes == {"data": 0o700, "cepaas.db": 0o600, "cepaas.db-wal": 0o600, "cepaas.db-shm": 0o600}
 
 
@@ -96,3 +122,26 @@ def test_a_reader_neither_waits_for_a_writer_nor_sees_its_work(database):
         writer.flush()
         with database.read() as reader:
             assert reader.scalars(select(Tenant.id)).all() == []
+
+
+def test_a_reader_sees_one_moment(database):
+    with database.read() as reader:
+        assert reader.scalars(select(Tenant.id)).all() == []
+        with database.write() as writer:
+            writer.add(Tenant(id="ward"))
+        assert reader.scalars(select(Tenant.id)).all() == []
+
+
+def test_writers_in_different_pools_take_turns(url, database):
+    """Each counts the rows and names its own by that, so two that overlap would collide."""
+
+    def add_tenants(_):
+        with closing(Database(url)) as own:
+            for _ in range(15):
+                with own.write() as session:
+                    session.add(Tenant(id=str(session.scalar(select(func.count(Tenant.id))))))
+
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(add_tenants, range(4)))
+    with database.read() as session:
+        assert session.scalars(select(Tenant.id).order_by(Tenant.serial)).all() == [str(count) for count in range(60)]

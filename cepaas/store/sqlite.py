@@ -1,0 +1,64 @@
+"""Connections to a SQLite file that several processes share."""
+
+import os
+import sqlite3
+import time
+from pathlib import Path
+
+from sqlalchemy import URL, Connection, Engine, create_engine, event
+
+from cepaas.store.errors import StoreError
+
+BUSY_TIMEOUT_SECONDS = 30.0
+
+
+def open_engine(url: URL) -> Engine:
+    if url.database in (None, "", ":memory:"):
+        raise StoreError("the roles cannot share a database in memory; name a file, as in sqlite:///cepaas.db")
+    _create_private(Path(str(url.database)))
+    engine = create_engine(
+        url,
+        hide_parameters=True,  # keeps patients' data out of the errors that get logged
+        pool_size=0,  # keep as many as there have been threads at once: opening one costs more than most queries
+        connect_args={"timeout": BUSY_TIMEOUT_SECONDS},
+    )
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, _: object) -> None:
+        connection.isolation_level = None  # the driver's own BEGIN leaves out reads and DDL
+        _enter_wal_mode(connection)
+        connection.execute("PRAGMA synchronous = FULL")
+        connection.execute("PRAGMA foreign_keys = ON")
+        connection.execute("PRAGMA secure_delete = ON")  # what is erased must not stay in the file's free pages
+
+    @event.listens_for(engine, "begin")
+    def begin(connection: Connection) -> None:
+        # A reader that turns writer fails at once if another wrote meanwhile, so writers take the lock first.
+        connection.exec_driver_sql("BEGIN IMMEDIATE" if connection.get_execution_options().get("writes") else "BEGIN")
+
+    return engine
+
+
+def _create_private(path: Path) -> None:
+    """Make the file before SQLite does, readable by its owner alone. The journal files copy its mode."""
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # Never open a file that exists: closing it would drop the locks that this process's connections hold on it.
+        if not path.exists():
+            os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+    except OSError as error:
+        raise StoreError(f"cannot create the database {path}: {error.strerror}") from None
+
+
+def _enter_wal_mode(connection: sqlite3.Connection) -> None:
+    """Roles that start together race to switch a new file, and SQLite does not wait for this lock by itself."""
+    deadline = time.monotonic() + BUSY_TIMEOUT_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
+        else:
+            return
