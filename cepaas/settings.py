@@ -43,6 +43,8 @@ class Settings(BaseSettings):
     payload_bytes_max: int = Field(1024 * 1024, ge=1024, le=1024 * 1024)
     tick_ms: int = Field(100, ge=1, le=60_000)
     checkpoint_seconds: float = Field(10, gt=0, le=3600)
+    outage_seconds: float = Field(10, gt=0, le=3600)
+    backlog_bytes_max: int = Field(256 * 1024 * 1024, ge=64 * 1024)  # for each tenant
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
     @field_validator("data", "tls", "tls_key")

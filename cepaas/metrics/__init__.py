@@ -1,6 +1,7 @@
 """Every metric, defined once. Any role may record any of them; `exposition.render` adds the roles up."""
 
 from cepaas.metrics.instruments import Counter, Gauge, Histogram
+from cepaas.settings import ROLES
 
 _SECONDS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 3600)
 
@@ -21,6 +22,16 @@ messages = Counter("cepaas_messages_total", "Payloads stored in the queue, from 
 message_bytes = Counter("cepaas_message_bytes_total", "Size of the payloads stored in the queue.")
 commit_time = Histogram("cepaas_queue_commit_seconds", "Time to make one batch of records durable.", _SECONDS)
 commit_failures = Counter("cepaas_queue_commit_failures_total", "Batches that the queue could not store.")
+queue_down = Gauge("cepaas_queue_down", "1 while the broker's commits fail or hang.")
+queue_depth = Gauge("cepaas_queue_depth", "Records in the queue that the engine has yet to read.")
+tenants_held_back = Gauge("cepaas_tenants_held_back", "Tenants whose readings wait because the engine is far behind.")
+disk_full = Gauge("cepaas_disk_full", "1 while readings wait because the data directory's disk is nearly full.")
+
+# The supervisor
+role_restarts = {
+    role: Counter("cepaas_role_restarts_total", "Times that a role was started again after it died.", role=role)
+    for role in ROLES
+}
 
 # The engine
 raw_events = Counter("cepaas_raw_events_total", "Readings that reached at least one app.")
@@ -30,7 +41,6 @@ dead_letters = Counter("cepaas_dead_letters_total", "Dead letters written to the
 queuing_delay = Histogram("cepaas_queuing_delay_seconds", "Q: ingested - arrived, for each payload.", _SECONDS)
 cep_latency = Histogram("cepaas_cep_latency_seconds", "L: detected - ingested, for each complex event.", _SECONDS)
 turn_time = Histogram("cepaas_engine_turn_seconds", "Time that the engine spends on one turn of a tenant.", _SECONDS)
-queue_depth = Gauge("cepaas_queue_depth", "Records in the queue that the engine has yet to read.")
 apps_running = Gauge("cepaas_apps", "Deployed apps.", state="running")
 apps_suspended = Gauge("cepaas_apps", "Deployed apps.", state="suspended")
 tenants_halted = Gauge("cepaas_tenants_halted", "Tenants whose log or checkpoint the engine cannot read.")
