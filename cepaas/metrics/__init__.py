@@ -43,6 +43,7 @@ cep_latency = Histogram("cepaas_cep_latency_seconds", "L: detected - ingested, f
 turn_time = Histogram("cepaas_engine_turn_seconds", "Time that the engine spends on one turn of a tenant.", _SECONDS)
 apps_running = Gauge("cepaas_apps", "Deployed apps.", state="running")
 apps_suspended = Gauge("cepaas_apps", "Deployed apps.", state="suspended")
+app_suspensions = Counter("cepaas_app_suspensions_total", "Apps suspended for passing a limit, or for throwing.")
 tenants_halted = Gauge("cepaas_tenants_halted", "Tenants whose log or checkpoint the engine cannot read.")
 checkpoints = Counter("cepaas_checkpoints_total", "Checkpoints written.")
 checkpoint_failures = Counter("cepaas_checkpoint_failures_total", "Checkpoints that could not be written.")
