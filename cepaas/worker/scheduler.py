@@ -103,8 +103,8 @@ class Scheduler:
             del self._behind[name]
             if pipeline.due_ms <= self._clock_us // 1000:
                 self._fire_timers(name, tenant)
-        self._outbox.last_readings.add(name, pipeline.tally.last_messages.values())
-        pipeline.tally.last_messages.clear()
+        self._outbox.last_readings.add(name, (message for _, _, message in pipeline.tally.messages))
+        pipeline.tally.messages.clear()
         metrics.raw_events.inc(pipeline.tally.raw_events)
         metrics.unused_messages.inc(pipeline.tally.unused_messages)
         pipeline.tally.raw_events = pipeline.tally.unused_messages = 0
