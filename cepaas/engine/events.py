@@ -2,7 +2,8 @@
 
     (stream, ts_ms, origin, value, value, ...)
 
-The values follow the stream's schema. A raw event's origin is the caller's own business. The origin of an event that
+The values follow the stream's schema. A raw event's origin is a tuple that starts with its device; the
+rest of it is the caller's own business. The origin of an event that
 a query made is its evidence.
 """
 

@@ -16,6 +16,7 @@ from cepaas.engine.events import STREAM, TS
 from cepaas.engine.patterns import PatternGenerator
 from cepaas.engine.selection import Outlet, Selector
 from cepaas.engine.state import Arrival, Instances
+from cepaas.engine.timers import Timers
 from cepaas.language import graph
 from cepaas.language.plan import App, Partition, Query, Scan, is_inner
 
@@ -29,12 +30,16 @@ class _Reader:
 
 
 class Program:
-    """The generated module, less the few names (`outputs`, `timers`, `schedule`…) that a `Runtime` adds to it."""
+    """The generated module, less `outputs` and `next_uuid`, which a `Runtime` adds to it."""
 
-    def __init__(self, app: App) -> None:
+    def __init__(self, app: App, timers: Timers) -> None:
         self.code = code = Code()
+        code.namespace.update(
+            timers=timers.heap, fire=timers.fire, schedule=timers.schedule, precedes_timers_of=timers.precedes_timers_of
+        )
+        self._timers = timers
         self.instances: list[Instances] = []
-        self.keys: dict[int, dict[object, None]] = {}  # of each partition that reads a stream without a key
+        self.keys: dict[int, dict[object, None]] = {}  # those seen, of each partition that needs to know
         self._app = app
         self._key_sets: dict[int, str] = {}
         self._readers: dict[str, list[_Reader]] = {name: [] for name in app.streams}
@@ -54,6 +59,14 @@ class Program:
         self._write_streams()
         self._write_feed(inlined)
         code.run()
+
+    def start(self, now_ms: int) -> None:
+        """Create the instances that must exist before any event reaches them, and do not yet."""
+        for query, instances in zip(self._app.queries, self.instances, strict=True):
+            keys = [None] if query.partition is None else self.keys[query.partition.number] if instances.eager else []
+            for key in keys:
+                if instances.stateful and key not in instances.states:
+                    instances.create(key, now_ms)
 
     def _classify(self, name: str, writers: list[Query]) -> None:
         for query in writers:
@@ -76,7 +89,7 @@ class Program:
     def _add_query(self, number: int, query: Query) -> None:
         code, source, output = self.code, query.source, query.output.name
         code.reuse_variables()
-        instances = Instances(code, number, query.partition is not None)
+        instances = Instances(code, self._timers, number, query.partition is not None)
         outlet = Outlet(self._collects(query), partial(self._send_one, output), partial(self._send_many, output))
         if isinstance(source, Scan):
             raw, sliding = source.stream.name in self._app.inputs, windows.slides(source, query.inserts)
@@ -94,7 +107,8 @@ class Program:
         for stream in source.streams:
             self._readers[stream.name].append(_Reader(query, receive))
             partition = query.partition
-            if partition and partition.reaches_every_key(stream.name) and partition.number not in self.keys:
+            needs_keys = partition and (instances.eager or partition.reaches_every_key(stream.name))
+            if partition and needs_keys and partition.number not in self.keys:
                 self._key_sets[partition.number] = code.bind(self.keys.setdefault(partition.number, {}), "keys")
 
     # Out of a query
@@ -167,12 +181,21 @@ class Program:
             code.line("arrived = rows")
             runs = f"{code.helper(groupby)}(arrived, {code.helper(partial)}({key_of}, now))"
             with code.block(f"for key, rows in {runs}"), code.when("key is not None"):
-                code.line("rows = list(rows)", *([f"{key_set}[key] = None"] if key_set else []))
+                code.line("rows = list(rows)")
+                self._note_key(partition, arrival.now)
                 yield arrival
             code.line("rows = arrived")
         elif key_set:
             with code.when(f"(key := {arrival.values.value(key)}) is not None"):
-                code.line(f"{key_set}[key] = None")
+                self._note_key(partition, arrival.now)
                 yield arrival
         else:
             yield replace(arrival, key=key)
+
+    def _note_key(self, partition: Partition, now: str) -> None:
+        if key_set := self._key_sets.get(partition.number):
+            with self.code.when(f"key not in {key_set}"):
+                self.code.line(f"{key_set}[key] = None")
+                for query, instances in zip(self._app.queries, self.instances, strict=True):
+                    if query.partition is partition and instances.eager:
+                        instances.fetch(now)

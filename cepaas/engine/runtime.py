@@ -1,19 +1,21 @@
 """One running app."""
 
 import hashlib
-import heapq
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 from cepaas.engine import attributes, evidence
-from cepaas.engine.events import NEVER_MS, ORIGIN, STREAM, TS, Event
+from cepaas.engine.events import ORIGIN, STREAM, TS, Event
 from cepaas.engine.program import Program
+from cepaas.engine.resends import Resends
 from cepaas.engine.snapshots import FORMAT_VERSION, EventReader, EventWriter, SnapshotError
 from cepaas.engine.sweeper import Sweeper
+from cepaas.engine.timers import Timers
+from cepaas.language import changes
 from cepaas.language.plan import App
 
-_Timer = tuple[int, int, int, Any]  # due, query, the order in which it was set, partition key
+Snapshot = dict[str, Any]
 
 
 class Runtime:
@@ -21,29 +23,20 @@ class Runtime:
         """Compile the app. `seed` makes the results of `UUID()` differ from those of every other run."""
         self.app = app
         self.now_ms = start_ms
+        self.resends = Resends(app.unique)
         self._seed = seed
         self._uuids = 0
-        self._timers_set = 0
-        self._firing: int | None = None  # the query whose timer is running
-        self._timers: list[_Timer] = [(NEVER_MS, 0, 0, None)]  # never empty, so that the next one is `[0]`
+        self._timers = Timers(self._on_timer)
         self._outputs: list[Event] = []
         self._readers: dict[str, attributes.Reader] = {}
 
-        self._program = program = Program(app)
-        self._namespace = program.code.namespace
-        self._namespace.update(
-            outputs=self._outputs,
-            timers=self._timers,
-            fire=self._fire,
-            schedule=self._schedule,
-            precedes_timers_of=self._precedes_timers_of,
-            next_uuid=self._uuid,
-        )
+        self._program = Program(app, self._timers)
+        self._namespace = self._program.code.namespace
+        self._namespace.update(outputs=self._outputs, next_uuid=self._uuid)
         self._feed = self._namespace["feed"]
-        for instances in program.instances:
-            if instances.stateful and not instances.partitioned:
-                instances.create(None)
-        self._sweeper = Sweeper(program.instances)
+        self._queries = self._program.instances
+        self._program.start(start_ms)
+        self._sweeper = Sweeper(self._queries)
 
     @property
     def source(self) -> str:
@@ -53,10 +46,12 @@ class Runtime:
     @property
     def due_ms(self) -> int:
         """The earliest time at which `advance` has anything to do."""
-        return min(self._timers[0][0], self._sweeper.due_ms)
+        return min(self._timers.heap[0][0], self._sweeper.due_ms)
 
     def feed(self, events: Sequence[Event]) -> list[Event]:
         """Process events of the app's inputs, whose times never go back, and return what the queries inserted."""
+        if self.app.unique:
+            events = self.resends.without(events)
         if events:
             self._feed(events)
             self.now_ms = events[-1][TS]
@@ -66,9 +61,17 @@ class Runtime:
     def advance(self, now_ms: int) -> list[Event]:
         """Move the clock. Every timer on the way fires at its own time."""
         self.now_ms = max(self.now_ms, now_ms)
-        self._fire(self.now_ms)
+        self._timers.fire(self.now_ms)
         self._sweeper.note(0, self.now_ms)
         return self._take_outputs()
+
+    def excuse(self, start_ms: int, end_ms: int, grace_ms: int) -> None:
+        """Nothing could be heard in this period. Rules about silence do not count it, and wait a little longer still."""
+        self._timers.grace_ms = max(self._timers.grace_ms, end_ms + grace_ms)
+        for instances in self._queries:
+            if instances.on_outage:
+                for state in instances.states.values():
+                    instances.on_outage(state, start_ms, end_ms)
 
     def data(self, event: Event) -> dict[str, Any]:
         """An event's attributes, as JSON can hold them: an infinity or a NaN is null."""
@@ -85,75 +88,96 @@ class Runtime:
     def held(self) -> int:
         """About how many events, matches and keys the app holds. It sweeps first, so it is not cheap."""
         self._sweeper.sweep(self.now_ms, everything=True)
-        return self._sweeper.held + sum(map(len, self._program.keys.values()))
+        return self._sweeper.held + sum(map(len, self._program.keys.values())) + self.resends.sweep(self.now_ms)
 
-    def snapshot(self) -> dict[str, Any]:
+    def snapshot(self) -> Snapshot:
         """The whole state as plain data, in terms of the plan and not of the generated code."""
-        self._sweeper.sweep(self.now_ms, everything=True)
+        self.held()
         events = EventWriter(self.app.inputs)
-        queries = [
-            [
-                [key, {name: part.dump(state, events) for name, part in instances.parts.items()}]
-                for key, state in instances.states.items()
-            ]
-            for instances in self._program.instances
-        ]
         return {
             "format": FORMAT_VERSION,
             "now_ms": self.now_ms,
+            "grace_ms": self._timers.grace_ms,
             "seed": self._seed,
             "uuids": self._uuids,
-            "timers": [[due_ms, query, key] for due_ms, query, _, key in sorted(self._timers)[:-1]],
+            "timers": self._timers.pending,
+            "resends": self.resends.dump(),
             "partitions": [[number, list(keys)] for number, keys in self._program.keys.items()],
-            "queries": queries,
+            "queries": [
+                [[key, each.dump(state, events)] for key, state in each.states.items()] for each in self._queries
+            ],
             "raw_events": events.raw,
             "derived_events": events.derived,
         }
 
     @classmethod
-    def restore(cls, app: App, snapshot: dict[str, Any]) -> Self:
+    def restore(cls, app: App, snapshot: Snapshot) -> Self:
         if snapshot["format"] > FORMAT_VERSION:
             found = f"the snapshot has format {snapshot['format']} and this release reads up to {FORMAT_VERSION}"
             raise SnapshotError(f"{found}; upgrade cepaas")
         if len(snapshot["queries"]) != len(app.queries):
             raise SnapshotError("the snapshot is of another app")
         runtime = cls(app, snapshot["now_ms"], snapshot["seed"])
-        runtime._uuids = snapshot["uuids"]
-        events = EventReader(snapshot["raw_events"], snapshot["derived_events"])
-        for instances, saved in zip(runtime._program.instances, snapshot["queries"], strict=True):
-            for key, parts in saved:
-                state = instances.create(key)
-                for name, part in instances.parts.items():
-                    part.load(state, parts[name], events)
-        for number, keys in snapshot["partitions"]:
-            runtime._program.keys[number].update(dict.fromkeys(keys))
-        for timer in snapshot["timers"]:
-            runtime._schedule(*timer)
-        runtime._sweeper.note(len(snapshot["raw_events"]), runtime.now_ms)
+        runtime._load(snapshot, app, {number: number for number in range(len(app.queries))})
         return runtime
+
+    def upgraded(self, app: App, start_ms: int, seed: str = "") -> Self:
+        """A runtime for another version of the app, in which the queries that did not change carry on."""
+        runtime = type(self)(app, start_ms, seed)
+        runtime._load(self.snapshot(), self.app, changes.unchanged(self.app, app))
+        return runtime
+
+    def without(self, erased: Callable[[Event], bool], blank: Callable[[Event], Event]) -> Self:
+        """A runtime that has forgotten some raw events, as far as it can without changing results for the rest.
+
+        An instance that holds only such events is dropped. In any other, `blank` stands in for them.
+        """
+        snapshot = self.snapshot()
+        dropped = set()
+        for instances in self._queries:
+            for key, state in instances.states.items():
+                instances.dump(state, held := EventWriter(self.app.inputs))
+                if held.raw and all(map(erased, held.raw)):
+                    dropped.add((instances.number, key))
+        snapshot["queries"] = [
+            [saved for saved in instances if (number, saved[0]) not in dropped]
+            for number, instances in enumerate(snapshot["queries"])
+        ]
+        snapshot["timers"] = [timer for timer in snapshot["timers"] if timer[1:] not in dropped]
+        snapshot["raw_events"] = [blank(event) if erased(event) else event for event in snapshot["raw_events"]]
+        return self.restore(self.app, snapshot)
+
+    def _load(self, snapshot: Snapshot, old: App, carried: Mapping[int, int]) -> None:
+        """`carried` gives, for each query that has state to take over, its number in the old app."""
+        app, old_keys = self.app, dict(snapshot["partitions"])
+        readable = {name for name, stream in app.inputs.items() if old.inputs.get(name) == stream}
+        events = EventReader(snapshot["raw_events"], snapshot["derived_events"], readable)
+        self._uuids, self._timers.grace_ms = snapshot["uuids"], snapshot["grace_ms"]
+        for number, old_number in carried.items():
+            for key, saved in snapshot["queries"][old_number]:
+                self._queries[number].load(key, saved, events, self.now_ms)
+            partition, old_partition = app.queries[number].partition, old.queries[old_number].partition
+            if partition and old_partition and partition.number in self._program.keys:
+                self._program.keys[partition.number].update(dict.fromkeys(old_keys.pop(old_partition.number, ())))
+        self._program.start(self.now_ms)
+
+        numbers = {old_number: number for number, old_number in carried.items()}
+        for due_ms, old_number, key in snapshot["timers"]:
+            if old_number in numbers:
+                self._timers.schedule(due_ms, numbers[old_number], key)
+        same = {name for name in app.unique.keys() & old.unique.keys() if app.unique[name].of == old.unique[name].of}
+        self.resends.load([saved for saved in snapshot["resends"] if saved[0] in same], self.now_ms)
+        self._sweeper.note(1, self.now_ms)
 
     def _take_outputs(self) -> list[Event]:
         outputs = self._outputs.copy()
         self._outputs.clear()
         return outputs
 
-    # Called by generated code
-
-    def _schedule(self, due_ms: int, query: int, key: Any) -> None:
-        self._timers_set += 1
-        heapq.heappush(self._timers, (min(due_ms, NEVER_MS - 1), query, self._timers_set, key))
-
-    def _fire(self, now_ms: int) -> None:
-        while self._timers[0][0] <= min(now_ms, NEVER_MS - 2):
-            due_ms, query, _, key = heapq.heappop(self._timers)
-            instances = self._program.instances[query]
-            assert instances.on_timer is not None
-            self._firing = query
+    def _on_timer(self, due_ms: int, query: int, key: Any) -> None:
+        instances = self._queries[query]
+        if instances.on_timer and key in instances.states:
             self._namespace[instances.on_timer](instances.states[key], due_ms, key)
-        self._firing = None
-
-    def _precedes_timers_of(self, query: int) -> bool:
-        return self._firing is not None and self._firing < query
 
     def _uuid(self) -> str:
         self._uuids += 1

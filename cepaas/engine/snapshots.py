@@ -35,9 +35,10 @@ class EventWriter:
 
 
 class EventReader:
-    def __init__(self, raw: list[list[Any]], derived: list[list[Any]]) -> None:
-        self._events: list[Event] = [
-            (stream, ts, tuple(origin) if isinstance(origin, list) else origin, *values)
+    def __init__(self, raw: list[list[Any]], derived: list[list[Any]], readable: Container[str]) -> None:
+        """A raw stream that is no longer `readable`, as it was defined then, leaves a gap in the evidence."""
+        self._events: list[Event | None] = [
+            (stream, ts, tuple(origin) if isinstance(origin, list) else origin, *values) if stream in readable else None
             for stream, ts, origin, *values in raw
         ]
         self._events += [(stream, ts, self.many(origin), *values) for stream, ts, origin, *values in reversed(derived)]

@@ -4,13 +4,14 @@ Each instance of a query (one, or one for each partition key) is a plain list, `
 parts claim numbered cells in it, and each part can tidy, save and load its own.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 from cepaas.engine.code import Code
 from cepaas.engine.snapshots import EventReader, EventWriter
+from cepaas.engine.timers import Timers
 from cepaas.engine.values import Values
 from cepaas.language.expressions import Expression
 
@@ -34,14 +35,17 @@ class Part(Protocol):
 class Instances:
     """The instances of one query, and the code that finds or creates them."""
 
-    def __init__(self, code: Code, number: int, partitioned: bool) -> None:
+    def __init__(self, code: Code, timers: Timers, number: int, partitioned: bool) -> None:
+        self.timers = timers
         self.number = number
         self.partitioned = partitioned
         self.states: dict[Any, State] = {}
         self.parts: dict[str, Part] = {}
         self.lifetime_ms: int | None = None  # after which state goes stale without any event
         self.on_timer: str | None = None  # a generated function of (s, now, key)
-        self.on_create: str | None = None  # a generated function of (s)
+        self.on_create: str | None = None  # a generated function of (s, now, key)
+        self.on_outage: Callable[[State, int, int], None] | None = None
+        self.eager = False  # an instance starts when its key is first seen, whether or not it takes that event
         self._code = code
         self._cells: list[str] = []
 
@@ -59,31 +63,43 @@ class Instances:
         if self.stateful:
             self._states = code.bind(self.states, "states")
             self._only = code.bind(None, "state")
-            with code.function("create") as self._create:
+            with code.function("create", "now", "key") as self._create:
                 code.line(f"s = [{', '.join(self._cells)}]")
                 if self.on_create:
-                    code.line(f"{self.on_create}(s)")
+                    code.line(f"{self.on_create}(s, now, key)")
                 code.line("return s")
 
-    def create(self, key: Any) -> State:
-        state: State = self._code.namespace[self._create]()
+    def create(self, key: Any, now_ms: int) -> State:
+        state: State = self._code.namespace[self._create](now_ms, key)
         self.states[key] = state
         if not self.partitioned:
             self._code.namespace[self._only] = state
         return state
 
-    def fetch(self) -> None:
+    def dump(self, state: State, events: EventWriter) -> dict[str, Any]:
+        return {name: part.dump(state, events) for name, part in self.parts.items()}
+
+    def load(self, key: Any, saved: dict[str, Any], events: EventReader, now_ms: int) -> None:
+        state = self.create(key, now_ms)
+        for name, part in self.parts.items():
+            part.load(state, saved[name], events)
+
+    @property
+    def key(self) -> str:
+        return "key" if self.partitioned else "None"
+
+    def fetch(self, now: str) -> None:
         """Write code that puts the instance for `key` in `s`."""
         code = self._code
         if self.stateful and self.partitioned:
             code.line(f"s = {self._states}.get(key)")
             with code.when("s is None"):
-                code.line(f"s = {self._states}[key] = {self._create}()")
+                code.line(f"s = {self._states}[key] = {self._create}({now}, key)")
         elif self.stateful:
             code.line(f"s = {self._only}")
 
     def schedule(self, due: str) -> None:
-        self._code.line(f"schedule({due}, {self.number}, {'key' if self.partitioned else None})")
+        self._code.line(f"schedule({due}, {self.number}, {self.key})")
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,7 +120,7 @@ class Arrival:
     def instance(self, instances: Instances) -> Iterator[None]:
         """Find the instance. A query does this as late as it can: most events fail a filter first."""
         with self.code.when(f"(key := {self.values.value(self.key)}) is not None" if self.key else None):
-            instances.fetch()
+            instances.fetch(self.now)
             yield
 
     @contextmanager

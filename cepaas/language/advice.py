@@ -17,7 +17,7 @@ def review(app: App) -> Iterator[Advice]:
             if not repeats:
                 message = 'this pattern has one attempt and then never fires again; start it with "every"'
                 yield query.at.advice("no-every", message)
-            elif source.within_ms is None and len(source.steps) > 1:
+            elif source.within_ms is None and any(not c.silence_ms for step in source.steps[1:] for c in step.captures):
                 message = (
                     'partial matches of this pattern wait for ever; bound them with "within", as in "within 1 min"'
                 )

@@ -9,4 +9,6 @@ CHAIN_LENGTH_MAX = 50  # queries that one reading passes through in turn
 CHAIN_PATHS_MAX = 10_000  # ways from a raw stream to one output stream; each can multiply a reading
 PATTERN_STEPS_MAX = 32
 PATTERN_INDEX_MAX = 1_000
+UNIQUE_VALUES_DEFAULT = 1_000  # that `@unique` remembers for each device
+UNIQUE_VALUES_MAX = 100_000
 COUNT_MAX = 10_000_000  # the events in a length window or a count step

@@ -11,7 +11,7 @@ from typing import Literal
 
 from cepaas.language.errors import Advice, Position
 from cepaas.language.expressions import Expression
-from cepaas.language.schema import Schema, Type
+from cepaas.language.schema import Attribute, Schema, Type
 
 
 class Rows(Flag):
@@ -70,6 +70,8 @@ class Capture:
     stream: Schema
     condition: Expression | None
     count: tuple[int, int | None] | None = None  # at least and at most; None for exactly one event
+    absent: bool = False  # such an event must not come
+    silence_ms: int | None = None  # for this long or, without it, before the step's other side has its event
 
     @property
     def minimum(self) -> int:
@@ -149,12 +151,24 @@ class Query:
 
 
 @dataclass(frozen=True, slots=True)
+class Unique:
+    """A repeat of this attribute's value from the same device is a resend, as long as the value is remembered."""
+
+    of: Attribute
+    column: int
+    values: int
+    duration_ms: int | None
+
+
+@dataclass(frozen=True, slots=True)
 class App:
     streams: dict[str, Schema]  # all of them
     inputs: dict[str, Schema]  # the raw streams: read by some query, and inserted into by none
     outputs: dict[str, Schema]  # what queries insert into, inner streams aside
     queries: tuple[Query, ...]
     warnings: tuple[Advice, ...] = ()
+    exports: dict[str, Schema] = field(default_factory=dict)  # the outputs that the tenant's other apps may read
+    unique: dict[str, Unique] = field(default_factory=dict)  # by input
 
 
 def is_inner(stream: str) -> bool:

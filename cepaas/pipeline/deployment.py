@@ -1,95 +1,115 @@
-"""One deployed version of an app: its runtime, and the ids of what it detects."""
+"""One deployed app: its runtime, and whether that runs."""
 
-from collections.abc import Callable, Iterator
-from typing import Any
+from bisect import bisect_left
+from collections.abc import Callable
+from operator import itemgetter
+from typing import Any, Literal
 
 import msgspec
 
 from cepaas.engine import Event, Runtime
 from cepaas.language import parse
-from cepaas.pipeline.outputs import ComplexEvent, DeadLetter, Document, Evidence, Output, Timing, digest
+from cepaas.pipeline import origins
+from cepaas.pipeline.describer import Describer
+from cepaas.pipeline.outputs import Document
 from cepaas.queue.records import Deploy
 
 NEVER_MS = 2**63
+GRACE_MS = 60_000  # after an outage or a pause, for devices to reconnect before their silence counts
+
+
+class Stop(msgspec.Struct):
+    state: Literal["suspended", "expired"]
+    reason: str
+    announced: bool = False  # to the tenant's apps
 
 
 class DeploymentState(msgspec.Struct):
     deploy: Deploy
-    runtime: Any  # None once the app is suspended
+    runtime: Any  # None once the app has stopped
     counts: dict[str, tuple[int, int]]
+    stop: Stop | None = None
+    paused_ms: int | None = None
 
 
 class Deployment:
-    def __init__(self, tenant: str, deploy: Deploy, start_ms: int, state: DeploymentState | None = None) -> None:
+    def __init__(self, tenant: str, deploy: Deploy, start_ms: int, past: "Deployment | DeploymentState | None" = None):
+        """`past` is a checkpoint of this very deploy, or the deploy that it replaces."""
         self.tenant = tenant
         self.deploy = deploy
+        self.clock_ms = start_ms  # that the next run goes up to
         self.app = parse(deploy.source, language=deploy.language)
         self.inbox: list[Event] = []
-        self._runtime: Runtime | None = None
-        if state is None:
-            self._runtime = Runtime(self.app, start_ms, seed=f"{tenant}/{deploy.app}/{deploy.sequence}")
-        elif state.runtime is not None:
-            self._runtime = Runtime.restore(self.app, state.runtime)
-        # For each stream, the highest ts so far and the number of events since it rose. Only the order of events
-        # within a stream is independent of batching, so an id may rest on nothing else.
-        self._counts = dict(state.counts) if state else {}
-        self._identity = (tenant, deploy.app, deploy.version, deploy.sequence)
-        self._prefixes = {stream: digest(*self._identity, stream) for stream in self.app.outputs}
+        self.outputs = 0
+        self.stop: Stop | None = None
+        self.expires_ms = NEVER_MS if deploy.expires_us is None else deploy.expires_us // 1000
+        self._seed = f"{tenant}/{deploy.app}/{deploy.sequence}"
+        self._paused_ms = start_ms if deploy.paused else None
+        self._describer = Describer(tenant, deploy, past.counts if isinstance(past, DeploymentState) else {})
+        self._runtime: Runtime | None
+        if isinstance(past, DeploymentState):
+            self.stop, self._paused_ms = past.stop, past.paused_ms
+            self._runtime = None if past.runtime is None else Runtime.restore(self.app, past.runtime)
+        elif past and past._runtime:
+            self._runtime = past._runtime.upgraded(self.app, past._paused_ms or start_ms, self._seed)
+            if past._paused_ms is not None and deploy.paused:
+                self._paused_ms = past._paused_ms
+            elif past._paused_ms is not None:
+                self.excuse(past._paused_ms, start_ms)
+        else:
+            self._runtime = Runtime(self.app, start_ms, self._seed)
+
+    @property
+    def state(self) -> Literal["running", "paused", "suspended", "expired"]:
+        return self.stop.state if self.stop else "paused" if self.deploy.paused else "running"
+
+    @property
+    def reason(self) -> str | None:
+        return self.stop.reason if self.stop else None
 
     @property
     def suspended(self) -> bool:
-        return self._runtime is None
+        return self.state == "suspended"
 
     @property
     def due_ms(self) -> int:
-        return NEVER_MS if self._runtime is None else self._runtime.due_ms
+        if self._runtime is None:
+            return NEVER_MS
+        return self.expires_ms if self.deploy.paused else min(self.expires_ms, self._runtime.due_ms)
+
+    def held(self) -> int:
+        return self._runtime.held() if self._runtime else 0
 
     def snapshot(self) -> DeploymentState:
-        state = None if self._runtime is None else self._runtime.snapshot()
-        return DeploymentState(self.deploy, state, dict(self._counts))
+        runtime = self._runtime and self._runtime.snapshot()
+        stop = self.stop and msgspec.structs.replace(self.stop)
+        return DeploymentState(self.deploy, runtime, dict(self._describer.counts), stop, self._paused_ms)
 
-    def run(self, until_ms: int, now_us: Callable[[], int]) -> Iterator[Output]:
-        """Feed the inbox to the app, then fire its timers."""
-        events, runtime = self.inbox, self._runtime
-        self.inbox = []
-        if runtime is None:
-            return
-        try:
-            if events:
-                yield from self._describe(runtime, runtime.feed(events), now_us())
-            if runtime.due_ms <= until_ms:
-                yield from self._describe(runtime, runtime.advance(until_ms), now_us())
-        except Exception as error:
-            # Its state may be half changed, and an alarm raised from that could be a false one.
-            self._runtime = None
-            reason = f'app "{self.deploy.app}" failed and is suspended until it is deployed again: {error!r}'
-            yield DeadLetter(digest(*self._identity), until_ms, reason, app=self.deploy.app, error=error)
+    def run(self, now_us: Callable[[], int]) -> list[Document]:
+        """Feed the inbox to the app, then fire its timers, as far as its lifetime goes."""
+        events, self.inbox, runtime, until_ms = self.inbox, [], self._runtime, self.clock_ms
+        if runtime is None or self.deploy.paused:
+            return []
+        if until_ms >= self.expires_ms:
+            until_ms = self.expires_ms - 1
+            del events[bisect_left(events, self.expires_ms, key=itemgetter(1)) :]
+        outputs = runtime.feed(events)
+        if runtime.due_ms <= until_ms:
+            outputs += runtime.advance(until_ms)
+        self.outputs += len(outputs)
+        return self._describer.describe(runtime, outputs, now_us()) if outputs else []
 
-    def _describe(self, runtime: Runtime, outputs: list[Event], detected_us: int) -> Iterator[ComplexEvent]:
-        data = runtime.data
-        for output in outputs:
-            stream, ts_ms = output[0], output[1]
-            raw_events, cut = runtime.evidence(output)
-            _, arrived_us, ingested_us = raw_events[0][2] if raw_events else (None, None, None)
-            yield ComplexEvent.of(
-                Document(
-                    id=self._next_id(stream, ts_ms),
-                    tenant=self.tenant,
-                    app=self.deploy.app,
-                    version=self.deploy.version,
-                    stream=stream,
-                    ts=ts_ms,
-                    data=data(output),
-                    evidence=[Evidence(raw[0], raw[2][0], raw[1], data(raw)) for raw in raw_events],
-                    evidence_truncated=cut,
-                    timing=Timing(arrived_us, ingested_us, detected_us),
-                )
-            )
+    def end(self, stop: Stop) -> None:
+        """Its state goes. After a fault that may be half changed, and an alarm raised from it could be a false one."""
+        self.stop, self._runtime, self.inbox = stop, None, []
 
-    def _next_id(self, stream: str, ts_ms: int) -> str:
-        highest_ms, ordinal = self._counts.get(stream, (ts_ms, 0))
-        if ts_ms > highest_ms:
-            highest_ms, ordinal = ts_ms, 0
-        self._counts[stream] = (highest_ms, ordinal + 1)
-        # A stream's ids ascend, which keeps the history's index cheap to write.
-        return f"{self._prefixes[stream]}-{highest_ms}-{ordinal}"
+    def excuse(self, start_ms: int, end_ms: int) -> None:
+        if self._runtime and not self.deploy.paused:
+            self._runtime.excuse(start_ms, end_ms, GRACE_MS)
+
+    def erase(self, device: str | None, now_ms: int) -> None:
+        if self._runtime and device is None:
+            self._runtime = Runtime(self.app, now_ms, f"{self._seed}/{now_ms}")
+        elif self._runtime:
+            self._runtime = self._runtime.without(lambda event: origins.names(event, device), origins.blanked)
+            self._runtime.resends.forget(device)

@@ -1,9 +1,11 @@
 """What a pipeline produces."""
 
 import hashlib
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import msgspec
+
+SERVER_APP = "_server"  # no tenant's app can have this name
 
 _encode = msgspec.json.Encoder().encode
 
@@ -65,7 +67,45 @@ class DeadLetter(NamedTuple):
     error: Exception | None = None  # set when the fault is ours, not the sender's
 
 
-Output = ComplexEvent | DeadLetter
+class Stopped(NamedTuple):
+    """An app has stopped without being told to."""
+
+    app: str
+    version: int
+    sequence: int  # of its deploy
+    state: Literal["suspended", "expired"]
+    reason: str
+    ts_ms: int
+    error: Exception | None = None  # set when the fault is ours, not the app's
+
+
+class Erased(NamedTuple):
+    """An erasure has taken effect. Every output that may cite the erased readings came before this."""
+
+    sequence: int
+    device: str | None
+    offset: int
+
+
+Output = ComplexEvent | DeadLetter | Stopped | Erased
+
+
+def server_event(tenant: str, stream: str, name: str, ts_ms: int, data: dict[str, Any], now_us: int) -> ComplexEvent:
+    """What the server itself has to tell the tenant's subscribers."""
+    timing = Timing(None, None, now_us)
+    return ComplexEvent.of(
+        Document(
+            id=name,
+            tenant=tenant,
+            app=SERVER_APP,
+            version=0,
+            stream=stream,
+            ts=ts_ms,
+            data=data,
+            evidence=[],
+            timing=timing,
+        )
+    )
 
 
 def digest(*parts: str | int) -> str:

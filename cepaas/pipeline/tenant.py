@@ -1,14 +1,34 @@
 """Applies one tenant's records in order, and keeps its time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
 import msgspec
 
-from cepaas.pipeline.deployment import NEVER_MS, Deployment, DeploymentState
-from cepaas.pipeline.outputs import DeadLetter, Output, digest
-from cepaas.pipeline.router import Router, Tally
+from cepaas.language import links
+from cepaas.pipeline.deployment import NEVER_MS, Deployment, DeploymentState, Stop
+from cepaas.pipeline.outputs import ComplexEvent, DeadLetter, Erased, Output, Stopped, digest, server_event
+from cepaas.pipeline.router import Fault, Router, Tally
 from cepaas.queue.interface import Batch
-from cepaas.queue.records import Change, Deploy, Message, Notice, Rejected
+from cepaas.queue.records import (
+    OUTAGES_STREAM,
+    SUSPENSIONS_STREAM,
+    Change,
+    Deploy,
+    Erase,
+    Message,
+    Notice,
+    Outage,
+    Rejected,
+    Suspend,
+)
+
+Watch = Callable[[Deployment, int], AbstractContextManager[object]]
+
+
+class LimitPassed(Exception):
+    """An app has used more than its tenant may. The text is the reason that its users see."""
 
 
 class PipelineState(msgspec.Struct):
@@ -18,15 +38,19 @@ class PipelineState(msgspec.Struct):
     clock_ms: int = 0
     sequence: int = 0
     deployments: list[DeploymentState] = []
+    outage_since_ms: int | None = None
 
 
 class Pipeline:
-    """Outputs come lazily, so that a burst need not fit in memory. Exhaust each iterator before the next call.
+    """Outputs come lazily, an app at a time. Exhaust each iterator before the next call.
 
-    `now_us` fills in the `timing` of events, and decides nothing.
+    `now_us` fills in the `timing` of events, and decides nothing. `watch` surrounds each run of an app, and is told how
+    many readings that has; an exception in it suspends the app.
     """
 
-    def __init__(self, tenant: str, now_us: Callable[[], int], state: PipelineState | None = None) -> None:
+    def __init__(
+        self, tenant: str, now_us: Callable[[], int], state: PipelineState | None = None, watch: Watch | None = None
+    ) -> None:
         state = state or PipelineState()
         self.tenant = tenant
         self.offset = state.offset
@@ -34,64 +58,172 @@ class Pipeline:
         self.deployments = {
             each.deploy.app: Deployment(tenant, each.deploy, state.clock_ms, each) for each in state.deployments
         }
+        self.clock_ms = state.clock_ms
         self._now_us = now_us
-        self._clock_ms = state.clock_ms
+        self._watch: Watch = watch or (lambda *_: nullcontext())
         self._sequence = state.sequence
-        self._router = Router(self.deployments.values(), self.tally)
+        self._outage_since_ms = state.outage_since_ms
+        self._router = Router(self.deployments, self.tally)
 
     @property
     def due_ms(self) -> int:
         """The earliest time at which `advance` has work."""
-        return min((deployment.due_ms for deployment in self.deployments.values()), default=NEVER_MS)
+        return _earliest(self.deployments.values())
 
     def snapshot(self) -> PipelineState:
         deployments = [deployment.snapshot() for deployment in self.deployments.values()]
-        return PipelineState(self.offset, self._clock_ms, self._sequence, deployments)
+        return PipelineState(self.offset, self.clock_ms, self._sequence, deployments, self._outage_since_ms)
 
     def apply(self, batch: Batch, ingested_us: int) -> Iterator[Output]:
         assert batch.offset == self.offset
-        self._clock_ms = max(self._clock_ms, batch.clock_us // 1000)
+        self.clock_ms = max(self.clock_ms, batch.clock_us // 1000)
         for offset, record in enumerate(batch.records, batch.offset):
-            if not isinstance(record, (Message, Notice)):
-                if isinstance(record, Rejected):
-                    letter_id, ts_ms = digest(self.tenant, offset, record.arrived_us), record.arrived_us // 1000
-                    yield DeadLetter(letter_id, ts_ms, record.reason, record.payload, record.device)
-                else:
-                    yield from self._change(record)
-                continue
-            # Producers race, and wall clocks step back. A tenant's time does not.
-            if (arrived_ms := record.arrived_us // 1000) > self._clock_ms:
-                self._clock_ms = arrived_ms
-            if faults := self._router.route(record, self._clock_ms, ingested_us):
-                for ordinal, ((reason, payload), app) in enumerate(faults):
-                    letter_id = digest(self.tenant, offset, record.arrived_us, ordinal)
-                    yield DeadLetter(letter_id, self._clock_ms, reason, payload, record.device, record.stream, app)
+            if isinstance(record, (Message, Notice)):
+                # Producers race, and wall clocks step back. A tenant's time does not.
+                if (arrived_ms := record.arrived_us // 1000) > self.clock_ms:
+                    self.clock_ms = arrived_ms
+                if type(record) is Message:
+                    self.tally.messages.append((offset, self.clock_ms, record))
+                if self._router.linked:
+                    yield from self._route_in_step(record, offset, ingested_us)
+                elif faults := self._router.route(record, self.clock_ms, ingested_us):
+                    yield from self._letters(faults, record, offset)
+            elif isinstance(record, Rejected):
+                letter_id, ts_ms = digest(self.tenant, offset, record.arrived_us), record.arrived_us // 1000
+                yield DeadLetter(letter_id, ts_ms, record.reason, record.payload, record.device)
+            elif isinstance(record, Outage):
+                yield from self._outage(record, offset, ingested_us)
+            elif isinstance(record, Suspend):
+                yield from self._suspension(record, offset, ingested_us)
+            else:
+                yield from self._change(record, offset)
         yield from self._run_apps()
         self.offset = batch.end
 
     def advance(self, clock_us: int) -> Iterator[Output]:
         """Move to the log's clock. Call it only when no record from before that time is left to apply."""
-        self._clock_ms = max(self._clock_ms, clock_us // 1000)
+        self.clock_ms = max(self.clock_ms, clock_us // 1000)
         return self._run_apps()
 
-    def _run_apps(self) -> Iterator[Output]:
-        for deployment in self.deployments.values():
-            if deployment.inbox or deployment.due_ms <= self._clock_ms:
-                yield from deployment.run(self._clock_ms, self._now_us)
+    def suspend(self, app: str, reason: str, error: Exception | None = None) -> Iterator[Output]:
+        deployment = self.deployments[app]
+        if deployment.stop is None:
+            yield self._stop(deployment, Stop("suspended", reason), self.clock_ms, error)
+            name, data = digest(self.tenant, app, deployment.deploy.sequence), _suspension_data(deployment)
+            yield server_event(self.tenant, SUSPENSIONS_STREAM, name, self.clock_ms, data, self._now_us())
 
-    def _change(self, change: Change) -> Iterator[Output]:
+    # Running apps
+
+    def _run_apps(self) -> Iterator[Output]:
+        yield from self._catch_up_linked()
+        yield from self._run(self._router.unlinked, self.clock_ms)
+
+    def _catch_up_linked(self) -> Iterator[Output]:
+        """Apps that feed each other move in step, a timer or a message at a time. Otherwise the order in which one
+        meets readings and another's events would depend on batching."""
+        while (due_ms := _earliest(self._router.linked)) <= self.clock_ms:
+            yield from self._run(self._router.linked, due_ms)
+
+    def _route_in_step(self, record: Message | Notice, offset: int, ingested_us: int) -> Iterator[Output]:
+        yield from self._catch_up_linked()
+        yield from self._letters(self._router.route(record, self.clock_ms, ingested_us), record, offset)
+        yield from self._run(self._router.linked, self.clock_ms)
+
+    def _run(self, deployments: list[Deployment], until_ms: int) -> Iterator[Output]:
+        for deployment in deployments:
+            if not deployment.inbox and deployment.due_ms > until_ms:
+                continue
+            deployment.clock_ms = until_ms
+            try:
+                with self._watch(deployment, len(deployment.inbox)):
+                    documents = deployment.run(self._now_us)
+                    events = list(map(ComplexEvent.of, documents))
+            except LimitPassed as limit:
+                yield from self.suspend(deployment.deploy.app, str(limit))
+                continue
+            except Exception as error:
+                yield from self.suspend(deployment.deploy.app, f"it failed with {type(error).__name__}", error)
+                continue
+            yield from events
+            for document in documents if deployment.app.exports else ():
+                if document.stream in deployment.app.exports:
+                    for ordinal, ((reason, payload), app) in enumerate(self._router.export(document, until_ms)):
+                        yield DeadLetter(
+                            digest(document.id, ordinal), until_ms, reason, payload, None, document.stream, app
+                        )
+            if deployment.stop is None and deployment.expires_ms <= until_ms:
+                yield self._stop(deployment, Stop("expired", "its lifetime is over"), deployment.expires_ms)
+
+    @staticmethod
+    def _stop(deployment: Deployment, stop: Stop, ts_ms: int, error: Exception | None = None) -> Stopped:
+        deployment.end(stop)
+        deploy = deployment.deploy
+        return Stopped(deploy.app, deploy.version, deploy.sequence, stop.state, stop.reason, ts_ms, error)
+
+    def _letters(self, faults: Iterable[Fault], record: Message | Notice, offset: int) -> Iterator[DeadLetter]:
+        for ordinal, ((reason, payload), app) in enumerate(faults):
+            letter_id = digest(self.tenant, offset, record.arrived_us, ordinal)
+            yield DeadLetter(letter_id, self.clock_ms, reason, payload, record.device, record.stream, app)
+
+    # Records other than readings
+
+    def _change(self, change: Change, offset: int) -> Iterator[Output]:
         if change.sequence <= self._sequence:
             return
         self._sequence = change.sequence
         # The outgoing version's timers fire up to this instant, whether or not a tick happened to come first.
         yield from self.advance(change.at_us)
-        if isinstance(change, Deploy):
+        if isinstance(change, Erase):
+            for deployment in self.deployments.values():
+                deployment.erase(change.device, self.clock_ms)
+            yield Erased(change.sequence, change.device, offset)
+        elif isinstance(change, Deploy):
             try:
-                self.deployments[change.app] = Deployment(self.tenant, change, self._clock_ms)
-            except Exception as error:
+                new = Deployment(self.tenant, change, self.clock_ms, self.deployments.get(change.app))
+                self._arrange(self.deployments | {change.app: new})
+            except Exception as error:  # the core has checked it, so this is our fault. The old version runs on.
                 reason = f'version {change.version} of app "{change.app}" could not start: {error}'
                 letter_id = digest(self.tenant, change.app, change.version, change.sequence)
-                yield DeadLetter(letter_id, self._clock_ms, reason, app=change.app, error=error)
+                ours = None if isinstance(error, links.CircleError) else error
+                yield DeadLetter(letter_id, self.clock_ms, reason, app=change.app, error=ours)
         else:
-            self.deployments.pop(change.app, None)
-        self._router = Router(self.deployments.values(), self.tally)
+            self._arrange({name: each for name, each in self.deployments.items() if name != change.app})
+        yield from self._run(self._router.linked, self.clock_ms)  # at one stroke: a resumed app's timers may be overdue
+
+    def _arrange(self, deployments: dict[str, Deployment]) -> None:
+        self._router = Router(deployments, self.tally)
+        self.deployments = deployments
+
+    def _outage(self, outage: Outage, offset: int, ingested_us: int) -> Iterator[Output]:
+        start_ms, end_ms = outage.start_us // 1000, outage.end_us // 1000
+        yield from self.advance(outage.start_us)
+        for deployment in self.deployments.values():
+            deployment.excuse(start_ms, end_ms)
+        yield from self.advance(outage.end_us)
+        since_ms = self._outage_since_ms or start_ms
+        self._outage_since_ms = None if outage.ended else since_ms
+        if outage.ended:
+            data = {"start": since_ms, "end": end_ms, "duration": end_ms - since_ms}
+            yield server_event(self.tenant, OUTAGES_STREAM, digest(self.tenant, since_ms), end_ms, data, self._now_us())
+            yield from self._announce(OUTAGES_STREAM, data, offset, ingested_us)
+
+    def _suspension(self, record: Suspend, offset: int, ingested_us: int) -> Iterator[Output]:
+        deployment = self.deployments.get(record.app)
+        if deployment and deployment.deploy.sequence == record.deploy_sequence:
+            yield from self._run_apps()
+            yield from self.suspend(record.app, record.reason)
+            if deployment.stop and deployment.suspended and not deployment.stop.announced:
+                deployment.stop.announced = True
+                yield from self._announce(SUSPENSIONS_STREAM, _suspension_data(deployment), offset, ingested_us)
+
+    def _announce(self, stream: str, data: dict[str, Any], offset: int, ingested_us: int) -> Iterator[Output]:
+        notice = Notice(self.clock_ms * 1000, None, stream, msgspec.json.encode(data))
+        return self._route_in_step(notice, offset, ingested_us)
+
+
+def _earliest(deployments: Iterable[Deployment]) -> int:
+    return min((deployment.due_ms for deployment in deployments), default=NEVER_MS)
+
+
+def _suspension_data(deployment: Deployment) -> dict[str, Any]:
+    return {"app": deployment.deploy.app, "version": deployment.deploy.version, "reason": deployment.reason}

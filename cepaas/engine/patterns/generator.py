@@ -9,6 +9,7 @@ from cepaas.engine.code import Code
 from cepaas.engine.events import NEVER_MS, TS
 from cepaas.engine.patterns.matches import Matches
 from cepaas.engine.patterns.pools import DEADLINE, SLOTS, STEP, Pool, closed, event_at, event_in_run, plan_pools
+from cepaas.engine.patterns.silences import Silences
 from cepaas.engine.selection import Selector
 from cepaas.engine.state import Arrival, Instances
 from cepaas.engine.values import Values
@@ -49,7 +50,12 @@ class PatternGenerator:
         leads = timed and any(step.repeats_from == 0 for step in pattern.steps)
         self._lead = instances.cell("None") if leads else None
 
-        with code.function("begin", "s") as instances.on_create:
+        waits = [pool for pool in self._pools if pool.waits is not None]
+        self._silences = Silences(instances, instances.cell("None")) if waits else None
+        self._silences_name = code.bind(self._silences, "silences")
+        instances.eager = any(pool.step in self._entry(0) for pool in waits)
+
+        with code.function("begin", "s", "now", "key") as instances.on_create:
             self._new_attempt("m", 0)
             self._enlist_from("m", 0)
         enlisters = []
@@ -57,7 +63,11 @@ class PatternGenerator:
             with code.function("enlist", "s", "m") as name:
                 self._enlist("m", pool)
             enlisters.append(name)
-        instances.parts["pattern"] = Matches(code, self._pools, self._lead, self._clock, instances.on_create, enlisters)
+        matches = Matches(code, self._pools, self._lead, self._clock, self._silences, instances.on_create, enlisters)
+        instances.parts["pattern"] = matches
+        if waits:
+            instances.on_outage = matches.excuse
+            self._write_timer(waits)
         instances.lifetime_ms = pattern.within_ms if punctual else None
 
     def receive(self, arrival: Arrival) -> None:
@@ -98,13 +108,15 @@ class PatternGenerator:
         )
         return range(first, last + 1)
 
+    def _may_have_no_event(self, before: int) -> bool:
+        return all(step.optional or any(side.absent for side in step.captures) for step in self._steps[:before])
+
     # An event meets the matches that wait in a pool
 
     def _visit(self, pool: Pool) -> None:
         code = self._code
-        if self._lead is not None and pool.step in self._entry(0):
-            with code.when(f"{self._ts} > s[{self._lead}][{DEADLINE}]"):
-                code.line(f"{self._instances.on_create}(s)")
+        if pool.step in self._entry(0) and not self._instances.eager:
+            self._replace_overdue_lead(self._ts)
         if pool.run:
             self._extend_run(pool)
         elif pool.event_key:
@@ -120,8 +132,13 @@ class PatternGenerator:
                 code.line(f"s[{pool.waiting}] = kept = []")
                 self._scan(pool)
 
+    def _replace_overdue_lead(self, ts: str) -> None:
+        if self._lead is not None:
+            with self._code.when(f"{ts} > s[{self._lead}][{DEADLINE}]"):
+                self._code.line(f"{self._instances.on_create}(s, {self._now}, {self._instances.key})")
+
     def _scan(self, pool: Pool) -> None:
-        code, capture, step = self._code, pool.capture, self._steps[pool.step]
+        code, capture = self._code, pool.capture
         slot = f"m[{pool.slot}]"
         with code.block("for m in waiting"), code.when(*self._live(pool)):
             if pool.pair_condition:
@@ -137,12 +154,26 @@ class PatternGenerator:
                 if capture.minimum:
                     with code.when(f"len({slot}) == {capture.minimum}"):
                         self._complete(pool)
+            elif capture.absent:
+                self._break_silence(pool)
             else:
-                self._enter(pool, done=step.operator != "and")
                 code.line(f"{slot} = e")
-                others = [f"m[{SLOTS + other.number}]" for other in step.captures if other is not capture]
-                with code.when(*(others if step.operator == "and" else ())):
-                    self._complete(pool)
+                self._satisfy(pool, f"e[{TS}]")
+
+    def _satisfy(self, pool: Pool, ts: str) -> None:
+        """One side of a step has its event, or its silence."""
+        step = self._steps[pool.step]
+        others = [other for other in step.captures if other is not pool.capture and step.operator == "and"]
+        needed = [
+            f"m[{SLOTS + other.number}]{' is True' * other.absent}"
+            for other in others
+            if other.silence_ms or not other.absent
+        ]
+        self._enter(pool, done=not needed)
+        with self._code.when(*needed):
+            if needed:
+                self._code.line(f"m[{STEP}] = {pool.step + 1}")
+            self._complete(pool, ts)
 
     def _extend_run(self, pool: Pool) -> None:
         assert pool.run is not None
@@ -165,9 +196,50 @@ class PatternGenerator:
                     self._complete(pool)
             code.line(f"{busy_at} = 0 if waiting else {next_complete} if counting else {_UNREACHED}")
 
+    def _break_silence(self, pool: Pool) -> None:
+        """The event that must not come has come."""
+        code, step, slot = self._code, self._steps[pool.step], f"m[{pool.slot}]"
+        with code.when(f"{slot} is not True"):
+            if pool.step == 0 and pool.waits is not None:
+                self._start_wait("m", pool)
+                code.line("kept.append(m)")
+                return
+            code.line(f"{slot} = False")
+            others = [other for other in step.captures if other is not pool.capture and step.operator == "or"]
+            with code.when(*(f"m[{SLOTS + other.number}] is False" for other in others)):
+                code.line(f"m[{STEP}] = {len(self._steps)}")
+                # Inside an `every` another attempt follows, unless this step begins it: then the repetition is over.
+                first = next(
+                    (later.repeats_from for later in self._steps[pool.step :] if later.repeats_from is not None), None
+                )
+                if first is not None and first < pool.step:
+                    self._repeat(first)
+
+    def _start_wait(self, match: str, pool: Pool) -> None:
+        arguments = f"s, {self._code.bind(pool, 'pool')}, {match}, {self._now}, {self._instances.key}"
+        self._code.line(f"{self._silences_name}.start({arguments})")
+
+    def _write_timer(self, waits: list[Pool]) -> None:
+        assert self._silences is not None
+        code, armed = self._code, f"s[{self._silences.armed}]"
+        with code.function("end_silences", "s", "now", "key") as self._instances.on_timer, code.when(f"{armed} == now"):
+            code.line(f"{armed} = None")
+            if self._instances.eager:
+                self._replace_overdue_lead("now")
+            for pool in sorted(waits, key=lambda pool: -pool.step):
+                with code.block(f"while m := {self._silences_name}.next_ended(s, {code.bind(pool, 'pool')}, now, key)"):
+                    self._satisfy(pool, "now")
+            self._watch_lead()
+
+    def _watch_lead(self) -> None:
+        """An attempt that begins with a wait must begin on time, so it cannot be replaced lazily."""
+        if self._lead is not None and self._instances.eager:
+            due = f"max(s[{self._lead}][{DEADLINE}] + 1, {self._now})"
+            self._code.line(f"{self._silences_name}.arm(s, {due}, {self._instances.key})")
+
     def _live(self, pool: Pool) -> list[str]:
         conditions = [f"{self._ts} <= m[{DEADLINE}]"] if self._within_ms is not None else []
-        if pool.capture.count or self._steps[pool.step].operator == "or":  # others leave only through this pool
+        if pool.capture.count or pool.capture.absent or self._steps[pool.step].operator:  # else this is the only way on
             conditions.append(f"m[{STEP}] <= {pool.step}")
         return conditions
 
@@ -177,9 +249,10 @@ class PatternGenerator:
         """The step takes its first event, so the steps before it stop collecting."""
         code = self._code
         code.line(f"m[{STEP}] = {pool.step + done}")
-        if self._within_ms is not None and pool.step in self._entry(0):
+        if self._within_ms is not None and not pool.capture.absent and self._may_have_no_event(pool.step):
             with code.when(f"m[{DEADLINE}] == {NEVER_MS}"):
                 code.line(f"m[{DEADLINE}] = e[{TS}] + {self._within_ms}")
+                self._watch_lead()
         for earlier in self._pools:
             if earlier.step < pool.step and pool.step in self._entry(earlier.step + 1):
                 self._close(earlier)
@@ -190,30 +263,33 @@ class PatternGenerator:
             with self._code.when(f"type({slot}) is int"):
                 self._code.line(f"{slot} = {self._code.helper(closed)}(s[{pool.run.events}], {slot}, {arguments})")
 
-    def _complete(self, pool: Pool) -> None:
+    def _complete(self, pool: Pool, ts: str = f"e[{TS}]") -> None:
         following = self._entry(pool.step + 1)
         for step in self._steps[pool.step : following[-1]]:
-            if (first := step.repeats_from) is not None:
-                self._new_attempt("attempt", first)
-                if first in self._postponed:
-                    self._code.line(f"attempts{first}.append(attempt)")
-                else:
-                    self._enlist_from("attempt", first)
+            if step.repeats_from is not None:
+                self._repeat(step.repeats_from)
         if following[-1] < len(self._steps):
             self._enlist_from("m", pool.step + 1)
             return
         self._code.line(f"m[{STEP}] = {len(self._steps)}")
         self._close(pool)
-        values = Values(self._code, now=self._now, captured=partial(self._captured, "m", len(self._steps)))
+        values = Values(self._code, ts=ts, now=self._now, captured=partial(self._captured, "m", len(self._steps)))
         self._selector.match(values, self._evidence())
+
+    def _repeat(self, first: int) -> None:
+        self._new_attempt("attempt", first)
+        if first in self._postponed:
+            self._code.line(f"attempts{first}.append(attempt)")
+        else:
+            self._enlist_from("attempt", first)
 
     def _new_attempt(self, match: str, first: int) -> None:
         """It keeps the events of the steps before `first`, and with them their deadline."""
-        earlier = [f"m[{pool.slot}]" for pool in self._pools if pool.step < first]
-        deadline = f"m[{DEADLINE}]" if earlier else str(NEVER_MS)
-        if earlier and first in self._entry(0):
-            deadline = f"{deadline} if {' or '.join(earlier)} else {NEVER_MS}"
-        slots = earlier + ["None"] * (len(self._pools) - len(earlier))
+        events = [f"m[{pool.slot}]" for pool in self._pools if pool.step < first and not pool.capture.absent]
+        deadline = f"m[{DEADLINE}]" if events else str(NEVER_MS)
+        if events and self._may_have_no_event(first):
+            deadline = f"{deadline} if {' or '.join(events)} else {NEVER_MS}"
+        slots = [f"m[{pool.slot}]" if pool.step < first else "None" for pool in self._pools]
         lead = f"s[{self._lead}] = " if self._lead is not None and first == 0 else ""
         self._code.line(f"{lead}{match} = [{deadline}, {first}, {', '.join(slots)}]")
 
@@ -221,6 +297,8 @@ class PatternGenerator:
         for pool in self._pools:
             if pool.step in self._entry(first):
                 self._enlist(match, pool)
+                if pool.waits is not None:
+                    self._start_wait(match, pool)
 
     def _enlist(self, match: str, pool: Pool) -> None:
         if not pool.match_key:
@@ -253,6 +331,8 @@ class PatternGenerator:
         parts = []
         for pool in self._pools:
             capture, events = pool.capture, f"m[{pool.slot}]"
+            if capture.absent:
+                continue
             if not capture.count:
                 events = (
                     f"([{events}] if {events} else ())" if self._steps[pool.step].operator == "or" else f"[{events}]"

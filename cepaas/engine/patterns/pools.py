@@ -39,6 +39,7 @@ class Pool:
     match_key: tuple[Expression, ...]
     pair_condition: Expression | None  # whatever is left, tested for each match
     run: Run | None
+    waits: int | None  # cell: the matches that wait out this capture's silence, soonest first
 
     @property
     def slot(self) -> int:
@@ -84,9 +85,20 @@ def plan_pools(code: Code, pattern: Pattern, selection: Selection, instances: In
         run = None
         if capture.count and not event_key and not pair:
             run = Run(instances.cell("[]"), instances.cell(f"{code.helper(deque)}()"), instances.cell("0"), kept)
+        waits = instances.cell(f"{code.helper(deque)}()") if capture.silence_ms else None
         waiting = instances.cell("{}" if event_key else "[]")
         pools.append(
-            Pool(capture, step, waiting, conjunction(own), tuple(event_key), tuple(match_key), conjunction(pair), run)
+            Pool(
+                capture,
+                step,
+                waiting,
+                conjunction(own),
+                tuple(event_key),
+                tuple(match_key),
+                conjunction(pair),
+                run,
+                waits,
+            )
         )
     return pools
 

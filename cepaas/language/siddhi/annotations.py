@@ -2,22 +2,26 @@
 
 from collections.abc import Iterator
 
+from cepaas.language import limits
 from cepaas.language.errors import Advice, suggest
+from cepaas.language.plan import Unique
+from cepaas.language.schema import Schema
+from cepaas.language.siddhi import literals
+from cepaas.language.siddhi.scopes import column_of
 from cepaas.language.siddhi.syntax import Node
 from cepaas.language.siddhi.values import qualified_name
 
 # These describe an app or tune Siddhi's threads. No result depends on them.
 _HARMLESS = ("app:name", "app:description", "app:statistics", "app:playback", "async", "info")
+_OF_STREAMS = ("unique", "export")
 _UNSUPPORTED = {
     "app:eventtime": "queries run on the time of arrival",
     "time": "queries run on the time of arrival",
     "source": "devices publish to the stream's MQTT topic",
     "sink": "subscribe to the stream's MQTT topic",
     "purge": "a key's state is freed when it holds nothing",
-    "export": "",
     "onerror": "",
     "store": "",
-    "unique": "",
 }
 
 
@@ -26,15 +30,46 @@ def review(statement: Node) -> Iterator[Advice]:
         name = qualified_name(annotation)
         if name.lower() in _UNSUPPORTED:
             raise annotation.at.unsupported(f"@{name}", _UNSUPPORTED[name.lower()])
-        if name.lower() not in _HARMLESS:
-            yield annotation.at.advice("unknown-annotation", f"@{name} means nothing here; {suggest(name, _HARMLESS)}")
+        if name.lower() in _OF_STREAMS and statement.kind != "stream_definition":
+            raise annotation.at.error("invalid", f'@{name} describes a stream; put it before a "define stream"')
+        if name.lower() not in (known := (*_OF_STREAMS, *_HARMLESS)):
+            yield annotation.at.advice("unknown-annotation", f"@{name} means nothing here; {suggest(name, known)}")
+
+
+def find(statement: Node, name: str) -> Node | None:
+    return next((each for each in statement["annotations"].children if qualified_name(each).lower() == name), None)
+
+
+def properties(annotation: Node, *known: str) -> dict[str, Node]:
+    """The texts by name, in lower case. The first of `known` may go without its name."""
+    found = {}
+    for element in annotation.all("property"):
+        key = element.find("property_name")
+        name = ".".join(part.text for part in key.children).lower() if key else known[0]
+        if name not in known or name in found:
+            hint = "give it once" if name in found else suggest(name, known)
+            raise element.at.error("invalid", f'@{qualified_name(annotation)} cannot take this "{name}"; {hint}')
+        found[name] = element["STRING"]
+    return found
 
 
 def query_name(query: Node) -> str | None:
-    for annotation in query["annotations"].children:
-        if qualified_name(annotation).lower() == "info":
-            for element in annotation.all("property"):
-                key = element.find("property_name")
-                if key is None or key["NAME"].text.lower() == "name":
-                    return element["STRING"].text
+    info = find(query, "info")
+    for element in info.all("property") if info else ():
+        key = element.find("property_name")
+        if key is None or key["NAME"].text.lower() == "name":
+            return element["STRING"].text
     return None
+
+
+def unique(annotation: Node, stream: Schema) -> Unique:
+    given = properties(annotation, "attribute", "within")
+    if "attribute" not in given:
+        raise annotation.at.error("invalid", "@unique needs an attribute, as in @unique('seq')")
+    _, column = column_of(stream, given["attribute"])
+    values, duration_ms = limits.UNIQUE_VALUES_DEFAULT, None
+    if (within := given.get("within")) and within.text.isascii() and within.text.isdigit():
+        values = max(1, literals.whole(within, "the number of values", limits.UNIQUE_VALUES_MAX))
+    elif within:
+        values, duration_ms = limits.UNIQUE_VALUES_MAX, literals.quoted_duration_ms(within)
+    return Unique(stream.attributes[column], column, values, duration_ms)

@@ -61,7 +61,24 @@ class _AppBuilder:
 
         written = {query.output.name: query.output for query in self._queries}
         read = {stream.name for query in self._queries for stream in query.source.streams} - set(written)
+        exports, unique = {}, {}
+        for definition in tree.all("stream_definition"):
+            stream = self._streams[definition["NAME"].text]
+            if annotation := annotations.find(definition, "export"):
+                if stream.name not in written:
+                    raise annotation.at.error(
+                        "invalid", f'no query inserts into "{stream.name}"; to read it, drop @export'
+                    )
+                exports[stream.name] = stream
+            if annotation := annotations.find(definition, "unique"):
+                if stream.name in written:
+                    raise annotation.at.error(
+                        "invalid", f'"{stream.name}" takes no readings; put @unique on a raw stream'
+                    )
+                unique[stream.name] = annotations.unique(annotation, stream)
         return App(
+            exports=exports,
+            unique=unique,
             streams=self._streams,
             inputs={name: stream for name, stream in self._streams.items() if name in read},
             outputs={name: stream for name, stream in written.items() if not is_inner(name)},

@@ -4,8 +4,10 @@ import math
 from fractions import Fraction
 
 from cepaas.language import operators
+from cepaas.language.errors import QueryError
 from cepaas.language.expressions import Constant, Expression
 from cepaas.language.schema import Type
+from cepaas.language.siddhi import syntax
 from cepaas.language.siddhi.syntax import Node
 
 _UNIT_MS = {  # by the first three letters. The month and the year are Siddhi's averages.
@@ -38,7 +40,7 @@ def number(node: Node, sign: str = "") -> Expression:
 def whole(node: Node, what: str, most: int) -> int:
     if not node.text.isdigit():
         raise node.at.error("type", f"{what} must be a whole number, not {node.text}")
-    if int(node.text) > most:
+    if len(node.text) > 20 or int(node.text) > most:
         raise node.at.error("limit", f"{what} may be at most {most:,}")
     return int(node.text)
 
@@ -52,3 +54,11 @@ def duration_ms(node: Node) -> int:
     if total.denominator != 1 or total >= 2**62:
         raise node.at.error("type", "a duration must be a whole number of milliseconds that fits a long")
     return int(total)
+
+
+def quoted_duration_ms(text: Node) -> int:
+    """A duration inside an annotation's text."""
+    try:
+        return duration_ms(syntax.read(text.text, start="duration"))
+    except QueryError:
+        raise text.at.error("type", f"'{text.text[:40]}' is not a duration; write one such as '1 min 30 sec'") from None

@@ -43,11 +43,12 @@ class PatternBuilder:
                 self._add(link, repeating)
 
     def _add_step(self, node: Node) -> None:
-        if absence := node.find("absence"):
-            raise absence.at.unsupported('absence ("not" as a step of a pattern)')
         if len(self._steps) == limits.PATTERN_STEPS_MAX:
             raise node.at.error("limit", f"a pattern may have at most {limits.PATTERN_STEPS_MAX} steps; use a count")
-        sides = node.all("capture")
+        sides = node.all("capture", "absence")
+        for side in node.all("absence"):
+            if not side.find("duration") and not (node.find("AND") and node.find("capture")):
+                raise side.at.error("invalid", 'say how long nothing may come, as in "not Visit for 5 min"')
         first = len(self._labels)
         for side in sides:  # both before either filter, which may read the other side
             self._labels.append(self._label(side))
@@ -63,7 +64,9 @@ class PatternBuilder:
         name = side.find("NAME")
         if name and any(label.name == name.text for label in self._labels):
             raise name.at.error("invalid", f'the pattern already has an event "{name.text}"; choose another name')
-        return Label(name.text if name else written_name(stream), stream, side.find("count") is not None)
+        return Label(
+            name.text if name else written_name(stream), stream, side.find("count") is not None, side.kind == "absence"
+        )
 
     def _capture(self, side: Node, number: int) -> Capture:
         if window := side["stream"].find("window"):
@@ -72,7 +75,11 @@ class PatternBuilder:
             count = {"*": "<0:>", "+": "<1:>", "?": "<0:1>"}[repeat.children[0].text]
             raise repeat.at.unsupported(f'"{repeat.children[0].text}", which belongs to sequences,', f'write "{count}"')
         condition = Translator(PatternScope(self._labels, own=number)).filters(side["stream"].all("filter"))
-        return Capture(number, self._labels[number].stream, condition, _count(side.find("count")))
+        label, duration = self._labels[number], side.find("duration")
+        silence_ms = literals.duration_ms(duration) if duration else None
+        if duration and not silence_ms:
+            raise duration.at.error("invalid", "a silence must last at least 1 millisec")
+        return Capture(number, label.stream, condition, _count(side.find("count")), label.absent, silence_ms)
 
     @staticmethod
     def _require_an_event(node: Node, steps: list[Step], what: str) -> None:

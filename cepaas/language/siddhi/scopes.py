@@ -61,6 +61,7 @@ class Label(NamedTuple):
     name: str
     stream: Schema
     counted: bool
+    absent: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,12 +93,16 @@ class PatternScope:
         return self._read(numbers[0], None, name, name)
 
     def _having(self, name: Node) -> list[int]:
-        return [number for number, label in enumerate(self.labels) if name.text in label.stream.names]
+        return [number for number, label in self.visible() if name.text in label.stream.names]
+
+    def visible(self) -> list[tuple[int, Label]]:
+        """An event that must not come can be read only in its own filter."""
+        return [(number, label) for number, label in enumerate(self.labels) if not label.absent or number == self.own]
 
     def _number(self, owner: Node) -> int:
-        numbers = [number for number, label in enumerate(self.labels) if label.name == owner.text]
+        numbers = [number for number, label in self.visible() if label.name == owner.text]
         if not numbers:
-            hint = suggest(owner.text, (label.name for label in self.labels))
+            hint = suggest(owner.text, (label.name for _, label in self.visible()))
             raise owner.at.error("unknown-name", f'the pattern has no event "{owner.text}" up to here; {hint}')
         if len(numbers) > 1:
             message = f'several steps read "{owner.text}"; give each a name, as in "a={owner.text}"'
@@ -109,6 +114,8 @@ class PatternScope:
         kind, column = column_of(label.stream, name) if name else (Type.OBJECT, None)
         if number == self.own and column is not None:
             return self._read_own(number, index, kind, column)
+        if label.absent:
+            raise owner.at.error("invalid", f'"{label.name}" is the event that must not come; test its attributes')
         if index is None and label.counted and self.own is None and name:
             choices = f'"{label.name}[0].{name.text}" or "{label.name}[last].{name.text}"'
             raise owner.at.error("invalid", f'"{label.name}" holds several events; write {choices}')
@@ -117,7 +124,7 @@ class PatternScope:
     def _read_own(self, number: int, index: Node | None, kind: Type, column: int) -> Expression:
         """In its own filter, `a[last]` is the event before the one being tested, but `a[2]` may be that one itself."""
         candidate = Field(kind, column)
-        if index is None:
+        if index is None or self.labels[number].absent:
             return candidate
         position = _position(index)
         if position < 0:

@@ -33,6 +33,10 @@ def selection(query: Node, scope: StreamScope | PatternScope, output_name: str) 
         columns = [(node.at, _name(node), translator.value(node.children[0])) for node in select.children]
     else:
         columns = [((select or query).at, name, value) for name, value in _everything(scope)]
+    if not columns:
+        raise query.at.error(
+            "invalid", "the pattern has no event to select from; select a value, as in 'silent' as state"
+        )
     output = schema(output_name, [(at, Attribute(name, value.type)) for at, name, value in columns])
 
     having = None
@@ -64,7 +68,7 @@ def _everything(scope: StreamScope | PatternScope) -> list[tuple[str, Expression
         return [(name, Field(kind, column)) for column, (name, kind) in enumerate(scope.stream.attributes)]
     return [
         (name, Captured(kind, number, 0, column))
-        for number, label in enumerate(scope.labels)
+        for number, label in scope.visible()
         for column, (name, kind) in enumerate(label.stream.attributes)
     ]
 

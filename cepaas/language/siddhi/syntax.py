@@ -36,10 +36,10 @@ class Node:
         return child
 
 
-def read(source: str) -> Node:
+def read(source: str, start: str = "app") -> Node:
     parser, keywords = _parser()
     try:
-        tree = parser.parse(source)
+        tree = parser.parse(source, start=start)
     except UnexpectedInput as error:
         raise mistakes.explain(error, source, parser, keywords) from None
     return _node(tree, Position(1, 1), depth=0)
@@ -57,7 +57,9 @@ def _parser() -> tuple[Lark, dict[str, str]]:
             terminal.priority = 2
 
     grammar = files(__package__).joinpath("grammar.lark").read_text("utf-8")
-    return Lark(grammar, start="app", parser="lalr", propagate_positions=True, edit_terminals=as_keyword), keywords
+    return Lark(
+        grammar, start=["app", "duration"], parser="lalr", propagate_positions=True, edit_terminals=as_keyword
+    ), keywords
 
 
 def _node(tree: Tree[Token] | Token, around: Position, depth: int) -> Node:

@@ -1,0 +1,35 @@
+"""An app's timers. Those due together fire in the order of their queries, and then of their partition keys."""
+
+import heapq
+from collections.abc import Callable
+from typing import Any
+
+from cepaas.engine.events import NEVER_MS
+
+Timer = tuple[int, int, Any]  # due, query, partition key
+
+
+class Timers:
+    def __init__(self, on_due: Callable[[int, int, Any], None]) -> None:
+        self.heap: list[Timer] = [(NEVER_MS, 0, None)]  # never empty, so that the next one is `[0]`
+        self.grace_ms = -NEVER_MS  # no rule about silence fires before this time
+        self._on_due = on_due
+        self._firing: int | None = None  # the query whose timer is running
+
+    @property
+    def pending(self) -> list[Timer]:
+        return [timer for timer in self.heap if timer[0] < NEVER_MS]
+
+    def schedule(self, due_ms: int, query: int, key: Any) -> None:
+        if due_ms < NEVER_MS:
+            heapq.heappush(self.heap, (due_ms, query, key))
+
+    def fire(self, now_ms: int) -> None:
+        heap, now_ms = self.heap, min(now_ms, NEVER_MS - 1)
+        while heap[0][0] <= now_ms:
+            due_ms, self._firing, key = heapq.heappop(heap)
+            self._on_due(due_ms, self._firing, key)
+        self._firing = None
+
+    def precedes_timers_of(self, query: int) -> bool:
+        return self._firing is not None and self._firing < query

@@ -1,0 +1,70 @@
+"""Turns what an app inserts into complex events, with their ids and evidence."""
+
+from collections.abc import Mapping
+from operator import attrgetter
+
+from cepaas.engine import Event, Runtime
+from cepaas.engine.evidence import END, EVIDENCE_MAX
+from cepaas.pipeline.outputs import Document, Evidence, Timing, digest
+from cepaas.queue.records import Deploy
+
+
+class Describer:
+    def __init__(self, tenant: str, deploy: Deploy, counts: Mapping[str, tuple[int, int]]) -> None:
+        # For each stream, the highest ts so far and the number of events since it rose. Only the order of events
+        # within a stream is independent of batching, so an id may rest on nothing else.
+        self.counts = dict(counts)
+        self._tenant = tenant
+        self._deploy = deploy
+        self._prefixes: dict[str, str] = {}
+
+    def describe(self, runtime: Runtime, outputs: list[Event], detected_us: int) -> list[Document]:
+        documents = []
+        data, deploy = runtime.data, self._deploy
+        for output in outputs:
+            stream, ts_ms = output[0], output[1]
+            raw_events, cut = runtime.evidence(output)
+            evidence = [Evidence(raw[0], raw[2][0], raw[1], data(raw)) for raw in raw_events if len(raw[2]) == 3]
+            if len(evidence) < len(raw_events):
+                evidence, cut = _with_imported(evidence, cut, raw_events)
+            timed = (raw[2] for raw in raw_events if raw[2][1] is not None)
+            _, arrived_us, ingested_us, *_ = next(timed, (None, None, None))
+            documents.append(
+                Document(
+                    id=self._next_id(stream, ts_ms),
+                    tenant=self._tenant,
+                    app=deploy.app,
+                    version=deploy.version,
+                    stream=stream,
+                    ts=ts_ms,
+                    data=data(output),
+                    evidence=evidence,
+                    evidence_truncated=cut,
+                    timing=Timing(arrived_us, ingested_us, detected_us),
+                )
+            )
+        return documents
+
+    def _next_id(self, stream: str, ts_ms: int) -> str:
+        highest_ms, ordinal = self.counts.get(stream, (ts_ms, 0))
+        if ts_ms > highest_ms:
+            highest_ms, ordinal = ts_ms, 0
+        self.counts[stream] = (highest_ms, ordinal + 1)
+        if stream not in self._prefixes:
+            deploy = self._deploy
+            self._prefixes[stream] = digest(self._tenant, deploy.app, deploy.version, deploy.sequence, stream)
+        # A stream's ids ascend, which keeps the history's index cheap to write.
+        return f"{self._prefixes[stream]}-{highest_ms}-{ordinal}"
+
+
+def _with_imported(evidence: list[Evidence], cut: bool, raw_events: list[Event]) -> tuple[list[Evidence], bool]:
+    """Add the readings behind other apps' events. One that is behind several is cited once."""
+    for raw in raw_events:
+        if len(raw[2]) > 3:
+            known = {(each.stream, each.device, each.ts, repr(each.data)) for each in evidence}
+            evidence += [Evidence(*cited) for cited in raw[2][3] if (*cited[:3], repr(cited[3])) not in known]
+            cut = cut or raw[2][4]
+            evidence.sort(key=attrgetter("ts"))
+            if len(evidence) > EVIDENCE_MAX:
+                evidence[END:-END], cut = [], True
+    return evidence, cut

@@ -1,0 +1,27 @@
+"""What a raw event's origin holds, which the engine carries along unread.
+
+| A reading                    | `(device, arrived_us, ingested_us)`                 |
+| Another app's exported event | `(None, arrived_us, ingested_us, evidence, cut)`    |
+| An erased reading            | `(None, None, None, (), True)`: no evidence, and cut |
+"""
+
+from typing import Any
+
+from cepaas.engine import Event
+from cepaas.pipeline.outputs import Document
+
+ERASED = (None, None, None, (), True)
+
+
+def of_export(document: Document) -> tuple[Any, ...]:
+    evidence = [(each.stream, each.device, each.ts, each.data) for each in document.evidence]
+    return None, document.timing.arrived, document.timing.ingested, evidence, document.evidence_truncated
+
+
+def names(event: Event, device: str | None) -> bool:
+    origin = event[2]
+    return bool(origin[0] == device or (len(origin) > 3 and any(cited[1] == device for cited in origin[3])))
+
+
+def blanked(event: Event) -> Event:
+    return (*event[:2], ERASED, *event[3:])
