@@ -6,7 +6,7 @@ and serials become visible in order, so that a reader's cursor never passes a ro
 
 import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from enum import IntEnum
 
 from sqlalchemy import URL, Insert, make_url, text
@@ -87,24 +87,12 @@ class Database:
         """An INSERT that skips the rows which a unique constraint says are there already."""
         return (sqlite_insert(model) if self._is_sqlite else postgres_insert(model)).on_conflict_do_nothing()
 
-    def scrub(self) -> None:
-        """Leave no copy of deleted rows in SQLite's journal. PostgreSQL reuses their space when it vacuums."""
-        if self._is_sqlite:
-            with closing(self._engine.raw_connection()) as connection:
-                connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-
     def scrub(self) -> bool:
         """Empty SQLite's journal, which holds pages as they once were. Says whether it did: readers can prevent it."""
         if not self._is_sqlite:
             return True
-        with self._turn, closing(self._engine.raw_connection()) as connection:
-            cursor = connection.cursor()
-            cursor.execute(f"PRAGMA busy_timeout = {SCRUB_WAIT_MS}")  # alarms wait for as long as this does
-            try:
-                cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-                return not cursor.fetchall()[0][0]
-            finally:
-                cursor.execute(f"PRAGMA busy_timeout = {BUSY_TIMEOUT_SECONDS * 1000:.0f}")
+        with self._turns[0]:
+            return sqlite.empty_journal(self._engine)
 
     def close(self) -> None:
         self._engine.dispose()
