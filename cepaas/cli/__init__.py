@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 import cepaas
+from cepaas.cli.backup import backup, restore
 from cepaas.cli.check import check
 from cepaas.cli.demo import demo
 from cepaas.cli.remote import WithRemoteCommands
@@ -19,7 +20,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo, serve, check, run):
+for command in (demo, serve, backup, restore, check, run):
     app.command()(command)
 
 

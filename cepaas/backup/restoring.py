@@ -1,0 +1,93 @@
+"""Filling an empty data directory and an empty database from a backup."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from zipfile import ZipFile
+
+from sqlalchemy import inspect
+
+from cepaas.backup import layout, tables
+from cepaas.backup.archive import BackupError, Manifest, sync, verified
+from cepaas.metrics import readiness
+from cepaas.settings import ROLES, Settings
+from cepaas.store import Database
+from cepaas.store.migration import LONG_STATEMENT_SECONDS_MAX, known_revisions
+
+
+def verify(path: Path) -> Manifest:
+    with _usable(path) as (_, manifest):
+        return manifest
+
+
+def restore(settings: Settings, path: Path) -> Manifest:
+    """All of it or, after an error, nothing."""
+    _refuse_used(settings)
+    with (
+        _usable(path) as (archive, manifest),
+        _unfinished(settings),
+        closing(Database(settings.database_url, LONG_STATEMENT_SECONDS_MAX)) as database,
+        database.write() as session,
+    ):
+        if inspect(session.connection()).get_table_names():
+            raise BackupError("the database has tables, and a restore replaces nothing: name an empty one")
+        for name in manifest.files:
+            _extract(archive, name, settings)
+        tables.load(session.connection(), archive, manifest)
+    return manifest
+
+
+@contextmanager
+def _usable(path: Path) -> Iterator[tuple[ZipFile, Manifest]]:
+    with verified(path) as (archive, manifest):
+        if manifest.revision not in known_revisions():
+            raise BackupError(f"the backup was made by a newer release, cepaas {manifest.release}: upgrade this one")
+        members = {*manifest.files, *(f"tables/{table.name}" for table in manifest.tables)}
+        if members != set(manifest.sha256) or not all(map(layout.belongs, manifest.files)):
+            raise BackupError(f"{path} is not as cepaas wrote it: its manifest lists other files")
+        yield archive, manifest
+
+
+def _refuse_used(settings: Settings) -> None:
+    if (settings.data / "run").is_dir() and len(readiness.waiting_for(settings)) < len(ROLES):
+        raise BackupError(f"a server is running in {settings.data}: restore into a new --data directory")
+    if _contents(settings.data):
+        raise BackupError(
+            f"{settings.data} is not empty, and a restore replaces nothing: choose a new --data directory"
+        )
+
+
+@contextmanager
+def _unfinished(settings: Settings) -> Iterator[None]:
+    """Keep servers out of the data directory meanwhile, and for good if this process is killed."""
+    marker = settings.folder() / layout.UNFINISHED
+    marker.touch(0o600, exist_ok=False)
+    sync(settings.data)
+    try:
+        yield
+    except BaseException:
+        for path in sorted(_contents(settings.data), key=marker.__eq__):  # the marker goes last
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink()
+        raise
+    sync(settings.data)
+    marker.unlink()
+    sync(settings.data)
+
+
+def _contents(data: Path) -> list[Path]:
+    """A disk of its own comes with a lost+found."""
+    return [path for path in data.iterdir() if path.name != "lost+found"] if data.exists() else []
+
+
+def _extract(archive: ZipFile, name: str, settings: Settings) -> None:
+    folder, _, file_name = name.rpartition("/")
+    path = settings.folder(folder) / file_name
+    path.touch(0o600)
+    with archive.open(name) as source, path.open("wb") as target:
+        shutil.copyfileobj(source, target)
+    sync(path)
+    sync(path.parent)
