@@ -8,14 +8,14 @@ SIDDHI_JARS := benchmarks/siddhi/target/lib
 .PHONY: help demo test lint bench java
 
 help:
-	@echo "make demo    watch simulated patients fall, on a real server"
+	@echo "make demo    watch simulated patients fall, on a real server (QUEUE=activemq starts ActiveMQ too)"
 	@echo "make test    run the tests"
 	@echo "make lint    check style, types and the direction of imports"
 	@echo "make bench   measure the engine beside Siddhi (needs a JDK and Maven)"
 	@echo 'ARGS="..." is handed to the command behind demo, test or bench.'
 
 demo: $(INSTALLED)
-	@$(BIN)/cepaas demo $(ARGS)
+	@$(BIN)/cepaas demo $(if $(QUEUE),--queue $(QUEUE)) $(ARGS)
 
 test: $(INSTALLED)
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)

@@ -36,6 +36,7 @@ class Settings(BaseSettings):
     # URLs may hold passwords, so they stay out of the repr.
     queue: str = Field("embedded", repr=False)
     database: str | None = Field(None, repr=False)
+    queue_mode: Literal["persistent", "non-persistent"] = "persistent"
     admin_token: SecretStr | None = None
     metrics_token: SecretStr | None = None
     sealing_key: Annotated[SecretStr, Field(min_length=32)] | None = None  # None keeps one in the data directory
@@ -52,7 +53,7 @@ class Settings(BaseSettings):
     def _absolute(cls, path: Path | None) -> Path | None:
         return path and path.expanduser().absolute()
 
-    @field_validator("log_level", "mutual_tls", mode="before")
+    @field_validator("log_level", "mutual_tls", "queue_mode", mode="before")
     @classmethod
     def _any_case(cls, word: object) -> object:
         return word.lower() if isinstance(word, str) else word

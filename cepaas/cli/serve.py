@@ -35,7 +35,18 @@ def serve(
     trusted_proxies: Annotated[
         str | None, typer.Option(metavar="LIST", help="Addresses or networks whose X-Forwarded-* headers are believed.")
     ] = None,
-    queue: Annotated[str | None, typer.Option(metavar="URL", help="The queue.", show_default="embedded")] = None,
+    queue: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="The queue: stomp://HOST:PORT is ActiveMQ.", show_default="embedded"),
+    ] = None,
+    queue_mode: Annotated[
+        str | None,
+        typer.Option(
+            metavar="MODE",
+            help="non-persistent acknowledges sooner, and loses the readings that ActiveMQ holds when it stops.",
+            show_default="persistent",
+        ),
+    ] = None,
     database: Annotated[
         str | None, typer.Option(metavar="URL", help="The SQL database.", show_default="SQLite in DIR")
     ] = None,
