@@ -1,6 +1,6 @@
 """`cepaas demo`."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -9,6 +9,10 @@ def demo(
     seconds: Annotated[
         float | None, typer.Option(metavar="N", help="End after streaming for this long.", show_default="until Ctrl-C")
     ] = None,
+    queue: Annotated[
+        Literal["embedded", "activemq"],
+        typer.Option(case_sensitive=False, help="activemq starts a private broker from the installed package."),
+    ] = "embedded",
 ) -> None:
     """Watch simulated patients fall, on a real server that leaves nothing behind."""
     if seconds is not None and not seconds > 0:
@@ -18,7 +22,7 @@ def demo(
     from cepaas.demo.show import Show
 
     try:
-        Show(seconds).run()
+        Show(seconds, with_activemq=queue == "activemq").run()
     except DemoError as error:
         typer.echo(f"error: {error}", err=True)
         raise typer.Exit(1) from None

@@ -56,8 +56,9 @@ class ActiveMQ:
             raise DemoError(HOW_TO_INSTALL)
         self.folder.mkdir(parents=True, exist_ok=True)
         (self.folder / "activemq.xml").write_text(_CONFIGURATION.format(elements=self.elements()))
-        # The first two options make a short-lived JVM start sooner. The last keeps schema look-ups off the network.
-        command = ["java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx512m"]
+        # The first options make a short-lived JVM start sooner, and leave nothing in /tmp when it is killed.
+        command = ["java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-Xmx512m"]
+        # Schemas come from the jars, never from the network.
         command += ["-Djavax.xml.accessExternalSchema=file,jar", f"-Dactivemq.home={installed}"]
         command += [f"-Dactivemq.{name}={self.folder}" for name in ("base", "conf", "data")]
         command += ["-jar", str(installed / "bin" / "activemq.jar"), "start", "xbean:file:activemq.xml"]

@@ -37,11 +37,13 @@ class Screen:
             (patient, sign.stream): deque(maxlen=TRACE_WIDTH) for patient in PATIENTS for sign in SIGNS
         }
 
-    def starting(self) -> None:
-        self._say("Starting a server in a temporary directory...", "dim")
+    def starting(self, with_activemq: bool) -> None:
+        self._say(f"Starting {'ActiveMQ and ' if with_activemq else ''}a server in a temporary directory...", "dim")
 
     def welcome(self, ward: Ward, ending: str) -> None:
         self._say(f"HTTP is at {ward.server.url} and MQTT on port {ward.server.mqtt_port}. {ending}")
+        if ward.server.queue != "embedded":
+            self._say(f"Every reading goes through ActiveMQ, at {ward.server.queue}.")
         self._say(f"{len(PATIENTS)} simulated patients send heart and breathing rates, and now and then one falls.")
         self._say("\nWatch the falls from another terminal:", "bold")
         self._say(ward.subscribe_command(), "cyan")

@@ -7,10 +7,11 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from cepaas.demo import DemoError
+from cepaas.demo.activemq import ActiveMQ
 
 HOST = "127.0.0.1"
 STOP_SECONDS_MAX = 15
@@ -18,7 +19,8 @@ LOG_LINES_SHOWN = 20
 
 
 class Server:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, queue: str) -> None:
+        self.queue = queue
         with socket.create_server((HOST, 0)) as first, socket.create_server((HOST, 0)) as second:
             self.http_port: int = first.getsockname()[1]
             self.mqtt_port: int = second.getsockname()[1]
@@ -29,7 +31,7 @@ class Server:
         environment = {name: value for name, value in os.environ.items() if not name.upper().startswith("CEPAAS_")}
         environment["CEPAAS_ADMIN_TOKEN"] = self.admin_token
         command = [sys.executable, "-m", "cepaas", "serve", "--data", str(folder / "data"), "--host", HOST]
-        command += ["--http-port", str(self.http_port), "--mqtt-port", str(self.mqtt_port)]
+        command += ["--http-port", str(self.http_port), "--mqtt-port", str(self.mqtt_port), "--queue", queue]
         with self._log.open("wb") as log:
             self._process = subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
 
@@ -48,11 +50,15 @@ class Server:
 
 
 @contextmanager
-def temporary_server() -> Iterator[Server]:
+def temporary_server(with_activemq: bool) -> Iterator[Server]:
     """A server that is starting, on free ports, in a directory that goes when it does."""
-    with tempfile.TemporaryDirectory(prefix="cepaas-demo-") as folder:
-        server = Server(Path(folder))
-        try:
-            yield server
-        finally:
-            server.stop()
+    with tempfile.TemporaryDirectory(prefix="cepaas-demo-") as folder, ExitStack() as running:
+        queue = "embedded"
+        if with_activemq:
+            activemq = ActiveMQ(Path(folder) / "activemq")
+            running.callback(activemq.kill)  # its data is about to go anyway
+            activemq.start()
+            queue = activemq.url
+        server = Server(Path(folder), queue)
+        running.callback(server.stop)
+        yield server

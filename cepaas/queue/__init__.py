@@ -1,5 +1,8 @@
 """The ordered, durable log between the roles that accept records and the engine that reads them."""
 
+import re
+
+from cepaas.queue import activemq
 from cepaas.queue.appender import Appender
 from cepaas.queue.embedded import EmbeddedLog
 from cepaas.queue.interface import Batch, Commit, Consumer, Producer, Progress, QueueError, Receipt, Release
@@ -28,19 +31,30 @@ __all__ = [
     "Undeploy",
     "open_consumer",
     "open_producer",
+    "records_on_the_way",
 ]
 
 
 def open_producer(settings: Settings) -> Producer:
-    return _open(settings)
+    return activemq.ActiveMQProducer(settings) if _is_activemq(settings) else EmbeddedLog(settings)
 
 
 def open_consumer(settings: Settings) -> Consumer:
-    return _open(settings)
+    return activemq.ActiveMQConsumer(settings) if _is_activemq(settings) else EmbeddedLog(settings)
 
 
-def _open(settings: Settings) -> EmbeddedLog:
+def records_on_the_way(settings: Settings) -> int:
+    """Those that the queue holds and the embedded log does not yet."""
+    return activemq.records_waiting(settings) if _is_activemq(settings) else 0
+
+
+def _is_activemq(settings: Settings) -> bool:
+    if settings.queue.strip().lower().startswith("stomp"):
+        return True
     if settings.queue != "embedded":
-        scheme = settings.queue.partition(":")[0]  # the rest may hold a password
-        raise SetupError(f'this release has no "{scheme}" queue: leave out --queue to use the embedded log')
-    return EmbeddedLog(settings)
+        scheme = re.match(r"[\w+]*(?=://)", settings.queue)  # the rest may hold a password
+        kind = f'"{scheme[0]}"' if scheme else "such"
+        raise SetupError(f"this release has no {kind} queue: --queue is embedded, or stomp://HOST:PORT for ActiveMQ")
+    if settings.queue_mode != "persistent":
+        raise SetupError("the embedded log is always persistent: leave out --queue-mode, or name ActiveMQ in --queue")
+    return False

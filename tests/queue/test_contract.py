@@ -11,9 +11,12 @@ from cepaas.settings import Settings
 from tests.support import wait_until
 
 
-@pytest.fixture(params=["embedded"])
+@pytest.fixture(params=["embedded", "activemq", "activemq-non-persistent"])
 def settings(request, tmp_path):
-    return Settings(data=tmp_path, queue=request.param)
+    if request.param == "embedded":
+        return Settings(data=tmp_path)
+    mode = request.param.partition("-")[2] or "persistent"
+    return Settings(data=tmp_path, queue=request.getfixturevalue("activemq").url, queue_mode=mode)
 
 
 @pytest.fixture
@@ -146,4 +149,4 @@ def test_a_waiting_consumer_is_woken(producer, consumer):
     consumer.wait(3600)
     consumer.wake()
     consumer.wait(3600)
-    assert consumer.poll().ends == {"ward": 1}
+    assert wait_until(lambda: consumer.poll().ends) == {"ward": 1}

@@ -5,12 +5,18 @@ import uuid
 
 from cepaas.demo import activemq
 from cepaas.demo.activemq import HOW_TO_INSTALL
+from tests.support import _missing
 
-__all__ = ["HOW_TO_INSTALL", "ActiveMQ", "installed"]
+__all__ = ["HOW_TO_INSTALL", "ActiveMQ", "installed", "require_activemq"]
 
 
 def installed():
     return activemq.home() is not None
+
+
+def require_activemq():
+    if not installed():
+        _missing(HOW_TO_INSTALL)
 
 
 class ActiveMQ(activemq.ActiveMQ):
