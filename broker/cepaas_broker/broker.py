@@ -5,6 +5,7 @@ import contextlib
 from collections.abc import AsyncIterator, Callable
 
 from cepaas.queue import Appender, Producer
+from cepaas.queue.valve import open_valve
 from cepaas.settings import Settings
 from cepaas.store import Database, audit
 from cepaas_broker import devices, ports
@@ -45,7 +46,7 @@ async def serving(settings: Settings, limits: Limits, database: Database, produc
             credentials=credentials,
             refusals=stack.enter_context(audit.Refusals(database)),
             enforcement=stack.enter_context(contextlib.closing(Enforcement(database))),
-            ingest=Ingest(appender),
+            ingest=Ingest(appender, await stack.enter_async_context(open_valve(settings))),
             receipts=receipts,
             roster=await stack.enter_async_context(keeping(settings, limits, database, receipts)),
             devices=await stack.enter_async_context(devices.running(settings, database, appender)),

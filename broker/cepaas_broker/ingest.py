@@ -6,7 +6,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Protocol
 
-from cepaas.queue import Appender
+from cepaas import metrics
+from cepaas.queue import Appender, QueueError
+from cepaas.queue.valve import Valve
+
+# We cannot see that a sender has left while we do not read from it, so its connection is not held for ever.
+HOLD_SECONDS_MAX = 60
 
 
 class Sender(Protocol):
@@ -18,8 +23,9 @@ class Sender(Protocol):
 class Ingest:
     """Commits finish in order, so replies that wait for them leave in order too [MQTT-4.6.0-2], [MQTT-4.6.0-3]."""
 
-    def __init__(self, appender: Appender) -> None:
+    def __init__(self, appender: Appender, valve: Valve) -> None:
         self.appender = appender
+        self.valve = valve
         self._commit: asyncio.Future[None] | None = None  # the latest that has replies yet to be sent
         self._replies: dict[Sender, list[bytes]] = {}  # those replies
         self._held_back = 0  # senders that we are not reading from
@@ -61,13 +67,21 @@ class Ingest:
             self._held_back -= 1
             self._was_congested = True
 
+    async def wait_for_valve(self, tenant: str) -> None:
+        try:
+            async with asyncio.timeout(HOLD_SECONDS_MAX):
+                await self.valve.opened(tenant)
+        except TimeoutError:
+            raise QueueError("the queue has no room") from None
+
     async def tick(self, interval_s: float) -> None:
         """Move the log's clock, but never past readings that we left unread: that would look like a silent patient."""
         while True:
             # After congestion, a whole interval lets the sockets be read before time moves on.
-            if not (self.appender.congested or self._held_back or self._was_congested):
-                self.appender.tick(time.time_ns() // 1000)
-            self._was_congested = False
+            if not (self.valve.disk_full or self.appender.congested or self._held_back or self._was_congested):
+                self.appender.tick(time.time_ns() // 1000, self.valve.behind)
+            self._was_congested = self.valve.disk_full
+            metrics.queue_down.set(self.appender.down)
             await asyncio.sleep(interval_s)
 
     def _answer(self, replies: dict[Sender, list[bytes]], commit: asyncio.Future[None]) -> None:

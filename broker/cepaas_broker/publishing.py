@@ -69,6 +69,8 @@ class Publisher:
 
     def _store(self, packet: Publish, message: Message) -> Wait | None:
         ingest, seat, packet_id = self._ingest, self._seat, packet.packet_id
+        if ingest.valve.is_shut(self._tenant):
+            return self._store_when_open(packet, message)
         if packet.qos == 1:
             ingest.reply_after(ingest.appender.append(self._tenant, message), self._sender, encoding.puback(packet_id))
         elif packet.qos == 0:
@@ -84,6 +86,9 @@ class Publisher:
         await pause
         if wait := self._store(packet, message):
             await wait
+
+    async def _store_when_open(self, packet: Publish, message: Message) -> None:
+        await self._store_after(self._ingest.wait_for_valve(self._tenant), packet, message)
 
     def _publish_elsewhere(self, packet: Publish, arrived_us: int) -> Wait | None:
         """On a topic that is not known to carry its readings."""

@@ -10,6 +10,7 @@ from cepaas.core.outbox import Relay
 from cepaas.doorbell import Doorbell
 from cepaas.policy import Buckets
 from cepaas.queue import Appender, Producer
+from cepaas.queue.valve import Valve, open_valve
 from cepaas.settings import Settings
 from cepaas.store import Database, audit
 from cepaas.store.sealing import Sealer, open_sealer
@@ -24,6 +25,7 @@ class Context:
     access_bell: Doorbell  # ring it after a revocation has committed, and the broker drops the connections at once
     refusals: audit.Refusals
     sealer: Sealer
+    valve: Valve
     # Compiling is all CPU. One at a time leaves threads, and most of the interpreter, to everybody's other requests.
     compiling: asyncio.Lock = field(default_factory=asyncio.Lock)
     buckets: Buckets = field(default_factory=Buckets)  # senders' rates; for the event loop only
@@ -38,8 +40,9 @@ async def open_context(settings: Settings, database: Database, producer: Produce
         stack.push_async_callback(appender.close)
         access_bell = stack.enter_context(Doorbell(settings, "access"))
         refusals = stack.enter_context(audit.Refusals(database))
+        valve = await stack.enter_async_context(open_valve(settings))
         context = Context(
-            settings, database, appender, Relay(database, appender), access_bell, refusals, open_sealer(settings)
+            settings, database, appender, Relay(database, appender), access_bell, refusals, open_sealer(settings), valve
         )
         await stack.enter_async_context(housekeeping.running(context))
         yield context

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
 from pathlib import Path
+from typing import Literal
 
 from prometheus_client.exposition import generate_latest
 from prometheus_client.metrics_core import Metric
@@ -15,24 +16,33 @@ from cepaas.settings import ROLES, RoleName, Settings
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
+Process = RoleName | Literal["serve"]
+_PROCESSES: tuple[Process, ...] = (*ROLES, "serve")
 
-def share(settings: Settings, role: RoleName) -> None:
+
+def share(settings: Settings, process: Process) -> None:
     """Make what this process records visible to `render`."""
-    REGISTRY.share(_path(settings, role))
+    REGISTRY.share(_path(settings, process))
+
+
+def value(settings: Settings, role: RoleName, gauge: Gauge) -> float:
+    """As that role last set it."""
+    row = REGISTRY.read(_path(settings, role))
+    return row[gauge.first] if row else 0
 
 
 def render(settings: Settings) -> bytes:
     return generate_latest(_AllRoles(settings))
 
 
-def _path(settings: Settings, role: RoleName) -> Path:
-    return settings.folder("run") / f"{role}.metrics"
+def _path(settings: Settings, process: Process) -> Path:
+    return settings.folder("run") / f"{process}.metrics"
 
 
 class _AllRoles(Collector):
     def __init__(self, settings: Settings) -> None:
         self._absent = readiness.waiting_for(settings)
-        self._rows = {role: row for role in ROLES if (row := REGISTRY.read(_path(settings, role))) is not None}
+        self._rows = {each: row for each in _PROCESSES if (row := REGISTRY.read(_path(settings, each))) is not None}
 
     def collect(self) -> Iterable[Metric]:
         ever = _total(self._rows.values())

@@ -31,15 +31,14 @@ class Registry:
 
     def share(self, path: Path) -> None:
         """Record into this file from now on, starting from zero."""
-        fresh = path.with_suffix(".new")
-        fresh.write_bytes(bytes(8 * CELLS))  # written, not sparse: a full disk must not fault a later store
-        descriptor = os.open(fresh, os.O_RDWR)
+        # Written, not sparse, so that a full disk cannot fault a later store; and in place, so that it needs no room.
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
         try:
+            os.write(descriptor, bytes(8 * CELLS))
             self.cells = memoryview(mmap.mmap(descriptor, 8 * CELLS)).cast("d")
         finally:
             os.close(descriptor)
         self.cells[0] = self._layout()
-        fresh.replace(path)
 
     def read(self, path: Path) -> Sequence[float] | None:
         """The row that another process shares, unless it is absent or another release laid it out."""

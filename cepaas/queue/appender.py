@@ -11,6 +11,7 @@ from cepaas.queue.records import Message, Record
 
 WAITING_BYTES_MAX = 4 * 1024 * 1024
 RECORD_OVERHEAD_BYTES = 200  # roughly what a record takes in memory beside its payload
+HUNG_SECONDS = 5  # a commit that takes longer counts as a queue that is down
 
 log = logging.getLogger(__name__)
 
@@ -51,6 +52,14 @@ class Appender:
         self._relief = asyncio.Event()
         self._closing = False
         self._task: asyncio.Task[None] | None = None
+        self._failing = False
+        self._committing_since: float | None = None
+
+    @property
+    def down(self) -> bool:
+        """The last commit failed, or the present one hangs."""
+        since = self._committing_since
+        return self._failing or (since is not None and time.perf_counter() - since > HUNG_SECONDS)
 
     async def start(self) -> None:
         self._task = asyncio.create_task(self._commit_groups())
@@ -90,10 +99,11 @@ class Appender:
     async def receipts(self) -> dict[str, set[int]]:
         return await asyncio.get_running_loop().run_in_executor(self._thread, self._producer.receipts)
 
-    def tick(self, now_us: int) -> None:
-        """Say that every reading that arrived before `now_us` has been appended."""
+    def tick(self, now_us: int, unheard: frozenset[str] = frozenset()) -> None:
+        """Say that every reading that arrived before `now_us` has been appended, but for those of `unheard` tenants."""
         commit = (self._group or self._open_group()).commit
         commit.tick_us = max(commit.tick_us, now_us)
+        commit.unheard |= unheard
 
     async def relieved(self) -> None:
         while self.congested:
@@ -115,7 +125,6 @@ class Appender:
         return group
 
     async def _commit_groups(self) -> None:
-        failing = False
         while self._group or not self._closing:
             if not (group := self._take_group()):
                 self._work.clear()
@@ -125,23 +134,26 @@ class Appender:
                 await self._commit(group)
             except Exception as error:
                 metrics.commit_failures.inc()
-                if not failing:
+                if not self._failing:
                     log.error("Nothing can be acknowledged until the queue works again: %s", error)
-                failing = True
+                self._failing = True
                 failure = error if isinstance(error, QueueError) else QueueError(f"the queue failed: {error!r}")
                 group.fail(failure)
                 # Storing what queued up behind it would leave a gap in the middle of a sender's messages.
                 if behind := self._take_group():
                     behind.fail(failure)
             else:
-                if failing:
+                if self._failing:
                     log.info("The queue works again")
-                failing = False
+                self._failing = False
                 group.outcome.set_result(None)
 
     async def _commit(self, group: _Group) -> None:
-        started = time.perf_counter()
-        await asyncio.get_running_loop().run_in_executor(self._thread, self._producer.commit, group.commit)
+        started = self._committing_since = time.perf_counter()
+        try:
+            await asyncio.get_running_loop().run_in_executor(self._thread, self._producer.commit, group.commit)
+        finally:
+            self._committing_since = None
         if group.commit.records:
             metrics.commit_time.observe(time.perf_counter() - started)
             metrics.messages.inc(group.messages)

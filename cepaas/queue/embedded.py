@@ -3,18 +3,23 @@
 import contextlib
 import fcntl
 import sqlite3
+import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
 from cepaas.doorbell import Doorbell
 from cepaas.queue.interface import Batch, Commit, Progress, QueueError, Receipt
+from cepaas.queue.outages import Hearing, time_us
 from cepaas.queue.records import FORMAT_VERSION, Record
 from cepaas.settings import Settings, SetupError
 
 BATCH_BYTES_MAX = 256 * 1024  # the engine turns to another tenant only between batches
 TRIM_BATCHES_MAX = 256  # in one transaction, during which producers wait
+TRIM_BYTES_MAX = 256 * 1024  # likewise; and its journal must fit on a disk that is nearly full
+VACUUM_PAGES_MAX = 64
 BUSY_SECONDS_MAX = 30
 
 _SCHEMA = f"""
@@ -22,9 +27,14 @@ BEGIN IMMEDIATE;
 -- One row, so that ticks do not make an idle log grow.
 CREATE TABLE clock (clock_us INTEGER NOT NULL, commits INTEGER NOT NULL);
 INSERT INTO clock VALUES (0, 0);
-CREATE TABLE tenants (tenant TEXT PRIMARY KEY, end_offset INTEGER NOT NULL, last_commit INTEGER NOT NULL) WITHOUT ROWID;
+CREATE TABLE tenants (
+    tenant TEXT PRIMARY KEY, end_offset INTEGER NOT NULL, end_bytes INTEGER NOT NULL, last_commit INTEGER NOT NULL,
+    first_us INTEGER NOT NULL, latest_us INTEGER NOT NULL, in_outage INTEGER NOT NULL
+) WITHOUT ROWID;
+-- `bytes_before` is a running total, so that a backlog is sized without a scan.
 CREATE TABLE batches (
-    tenant TEXT NOT NULL, first_offset INTEGER NOT NULL, clock_us INTEGER NOT NULL, records BLOB NOT NULL,
+    tenant TEXT NOT NULL, first_offset INTEGER NOT NULL, bytes_before INTEGER NOT NULL, clock_us INTEGER NOT NULL,
+    records BLOB NOT NULL,
     UNIQUE (tenant, first_offset)
 );
 CREATE TABLE receipts (session TEXT, packet_id INTEGER, PRIMARY KEY (session, packet_id)) WITHOUT ROWID;
@@ -37,12 +47,20 @@ _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(list[Record]).decode
 
 
+class Backlog(NamedTuple):
+    """What the engine has yet to read of one tenant's log."""
+
+    records: int
+    size_bytes: int
+
+
 class EmbeddedLog:
     """A producer and a consumer. Each process opens its own, and uses it from one thread at a time."""
 
     def __init__(self, settings: Settings) -> None:
         self._database = _connect(settings.folder("queue") / "log.db")
         self._bell = Doorbell(settings, "log")
+        self._gap_us = int(settings.outage_seconds * 1e6) + settings.tick_ms * 1000
         self._commits_seen = 0
 
     def commit(self, commit: Commit) -> None:
@@ -52,12 +70,8 @@ class EmbeddedLog:
             clock_us, commits = execute("SELECT clock_us, commits + 1 FROM clock").fetchone()
             clock_us = max(clock_us, commit.heard_until_us)
             execute("UPDATE clock SET clock_us = ?, commits = ?", (max(clock_us, commit.tick_us), commits))
-            for tenant, parts in batches.items():
-                offset = self._end(tenant)
-                for count, encoded in parts:
-                    execute("INSERT INTO batches VALUES (?, ?, ?, ?)", (tenant, offset, clock_us, encoded))
-                    offset += count
-                execute("REPLACE INTO tenants VALUES (?, ?, ?)", (tenant, offset, commits))
+            for tenant in batches.keys() | self._due_an_outage(commit, clock_us):
+                self._append(tenant, batches.get(tenant, []), commit, clock_us, commits)
             for change in commit.receipts:
                 if isinstance(change, Receipt):
                     execute("INSERT OR IGNORE INTO receipts VALUES (?, ?)", change)
@@ -105,13 +119,51 @@ class EmbeddedLog:
             raise LookupError(f'the log of tenant "{tenant}" has no offset {offset}; the nearest is {found}')
         return batches
 
+    def backlogs(self, read_offsets: dict[str, int]) -> dict[str, Backlog]:
+        """Of each tenant that has one."""
+        execute = self._database.execute
+        query = (
+            "SELECT first_offset, bytes_before FROM batches WHERE tenant = ? AND first_offset >= ? ORDER BY 1 LIMIT 1"
+        )
+        backlogs = {}
+        with self._transaction("BEGIN"):
+            for tenant, end, end_bytes in execute("SELECT tenant, end_offset, end_bytes FROM tenants").fetchall():
+                offset = read_offsets.get(tenant, 0)
+                if offset < end and (unread := execute(query, (tenant, offset)).fetchone()):
+                    backlogs[tenant] = Backlog(end - unread[0], end_bytes - unread[1])
+        return backlogs
+
     def trim(self, tenant: str, offset: int) -> None:
-        query = """DELETE FROM batches WHERE rowid IN
-            (SELECT rowid FROM batches WHERE tenant = ? AND first_offset < ? LIMIT ?)"""
-        deleted = TRIM_BATCHES_MAX
-        while deleted == TRIM_BATCHES_MAX:
+        query = """WITH oldest AS (
+                SELECT rowid AS id, bytes_before FROM batches
+                WHERE tenant = ? AND first_offset < ? ORDER BY first_offset LIMIT ?)
+            SELECT id FROM oldest WHERE bytes_before < (SELECT min(bytes_before) FROM oldest) + ?"""
+        limits = tenant, offset, TRIM_BATCHES_MAX, TRIM_BYTES_MAX
+        while True:
             with self._transaction("BEGIN IMMEDIATE"):
-                deleted = self._database.execute(query, (tenant, offset, TRIM_BATCHES_MAX)).rowcount
+                started = time.perf_counter()
+                if not self._database.execute(f"DELETE FROM batches WHERE rowid IN ({query})", limits).rowcount:
+                    return
+            time.sleep(time.perf_counter() - started)  # SQLite's lock has no queue: producers get it only in a gap
+
+    def shrink(self) -> None:
+        """Give trimmed pages back to the disk. While it has room, keeping them for the next batches is cheaper."""
+        execute = self._database.execute
+        with _as_queue_error():
+            for _ in range(0, execute("PRAGMA freelist_count").fetchone()[0], VACUUM_PAGES_MAX):
+                execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+                self._database.executescript(f"PRAGMA incremental_vacuum({VACUUM_PAGES_MAX})")
+
+    def empty_journal(self) -> None:
+        """It holds copies of what has been trimmed, which may have been erased since."""
+        execute = self._database.execute
+        with _as_queue_error():
+            execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()  # most of the work, with producers still running
+            execute("PRAGMA busy_timeout = 50")  # producers wait while we wait for a reader, such as a backup
+            try:
+                execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+            finally:
+                execute(f"PRAGMA busy_timeout = {BUSY_SECONDS_MAX * 1000}")
 
     def wait(self, timeout_seconds: float) -> None:
         self._bell.wait(timeout_seconds)
@@ -123,18 +175,54 @@ class EmbeddedLog:
         self._database.close()
         self._bell.close()
 
+    def _due_an_outage(self, commit: Commit, clock_us: int) -> set[str]:
+        """A tick moves the time of every tenant, whether or not it has records in the commit."""
+        if not commit.tick_us:
+            return set()
+        is_gap = clock_us > 0 and commit.tick_us - clock_us > self._gap_us
+        rows = self._database.execute("SELECT tenant FROM tenants WHERE in_outage OR ?", (is_gap,))
+        return {tenant for (tenant,) in rows} | commit.unheard
+
+    def _append(self, tenant: str, parts: list[tuple[int, bytes]], commit: Commit, clock_us: int, commits: int) -> None:
+        execute = self._database.execute
+        until_us = max(map(time_us, commit.records.get(tenant, ())), default=0)
+        query = "SELECT end_offset, end_bytes, first_us, latest_us, in_outage FROM tenants WHERE tenant = ?"
+        if row := execute(query, (tenant,)).fetchone():
+            offset, size_bytes, hearing = row[0], row[1], Hearing(*row[2:])
+            if commit.tick_us:
+                outage = hearing.before_tick(clock_us, commit.tick_us, self._gap_us, tenant in commit.unheard)
+            else:
+                outage = hearing.before_records(clock_us, until_us, self._gap_us)
+            if outage:
+                parts = [*_cut([outage]), *parts]
+        else:
+            offset, size_bytes, hearing = 0, 0, Hearing(until_us, until_us)
+        if not parts:
+            return
+        for count, encoded in parts:
+            execute("INSERT INTO batches VALUES (?, ?, ?, ?, ?)", (tenant, offset, size_bytes, clock_us, encoded))
+            offset += count
+            size_bytes += len(encoded)
+        heard = hearing.first_us, max(hearing.latest_us, until_us), hearing.in_outage
+        execute("REPLACE INTO tenants VALUES (?, ?, ?, ?, ?, ?, ?)", (tenant, offset, size_bytes, commits, *heard))
+
     def _end(self, tenant: str) -> int:
         row = self._database.execute("SELECT end_offset FROM tenants WHERE tenant = ?", (tenant,)).fetchone()
         return int(row[0]) if row else 0
 
     @contextlib.contextmanager
     def _transaction(self, begin: str) -> Iterator[None]:
-        try:
-            with self._database:  # commits, or rolls back
-                self._database.execute(begin)
-                yield
-        except sqlite3.Error as error:
-            raise QueueError(f"the embedded log failed: {error}") from error
+        with _as_queue_error(), self._database:  # commits, or rolls back
+            self._database.execute(begin)
+            yield
+
+
+@contextlib.contextmanager
+def _as_queue_error() -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.Error as error:
+        raise QueueError(f"the embedded log failed: {error}") from error
 
 
 def _cut(records: list[Record]) -> Iterator[tuple[int, bytes]]:
@@ -158,8 +246,11 @@ def _connect(path: Path) -> sqlite3.Connection:
             (version,) = database.execute("PRAGMA user_version").fetchone()
             if version > FORMAT_VERSION:
                 raise SetupError(f"{path} has format {version} and this release reads {FORMAT_VERSION}: upgrade cepaas")
+            if version == 0:
+                database.execute("PRAGMA auto_vacuum = INCREMENTAL")  # only an empty file can take it
             database.execute("PRAGMA journal_mode = WAL")
             database.execute("PRAGMA synchronous = FULL")
+            database.execute("PRAGMA secure_delete = ON")
             database.execute("PRAGMA journal_size_limit = 67108864")
             if version == 0:
                 database.executescript(_SCHEMA)

@@ -34,6 +34,7 @@ class Commit:
     records: dict[str, list[Record]] = field(default_factory=dict)  # by tenant, in order
     receipts: list[Receipt | Release] = field(default_factory=list)  # in order, since packet ids are used again
     tick_us: int = 0  # takes effect after the records
+    unheard: frozenset[str] = frozenset()  # tenants whose senders are held back, for whom the tick is an outage
     # For whoever copies another queue into the embedded log:
     heard_until_us: int = 0  # stands for an unbroken run of ticks before the records, so it never makes an outage
     marks: dict[str, bytes | None] = field(default_factory=dict)  # what has been copied, by source; None forgets one

@@ -4,7 +4,8 @@ import contextlib
 import logging
 import signal
 
-from cepaas.server import network, preflight, roles, supervisor
+from cepaas.queue.disk import Disk
+from cepaas.server import child, network, preflight, roles, supervisor
 from cepaas.settings import ROLES, Settings
 
 __all__ = ["serve"]
@@ -15,7 +16,7 @@ log = logging.getLogger(__name__)
 def serve(settings: Settings) -> int:
     """Run until asked to stop, and return the exit status. Raises SetupError if it cannot start."""
     # Until there is something to drain, a request to stop needs nothing done.
-    for request in supervisor.STOP_SIGNALS:
+    for request in child.STOP_SIGNALS:
         signal.signal(request, roles.leave)
     roles.log_to_stderr(settings, settings.role or "serve")
     wanted = (settings.role,) if settings.role else ROLES
@@ -23,6 +24,7 @@ def serve(settings: Settings) -> int:
     with contextlib.ExitStack() as claims:
         for role in wanted:
             claims.enter_context(preflight.claim(settings, role))
+        Disk(settings).drop_ballast_if_needed()
         preflight.check_ports(settings, wanted)
         preflight.check_storage(settings)
         settings = network.with_public_url(settings)

@@ -8,6 +8,7 @@ import socket
 import time
 from collections.abc import Collection, Iterator
 
+from cepaas.backup import UNFINISHED
 from cepaas.queue import open_producer
 from cepaas.settings import RoleName, Settings, SetupError
 from cepaas.store import StoreError, open_database
@@ -50,6 +51,8 @@ def check_ports(settings: Settings, roles: Collection[RoleName]) -> None:
 
 def check_storage(settings: Settings) -> None:
     """Create or upgrade the queue and the database."""
+    if (settings.data / UNFINISHED).exists():
+        raise SetupError(f"a restore into {settings.data} has not finished: wait, or start over if it was killed")
     open_producer(settings).close()
     try:
         open_database(settings.database_url).close()

@@ -1,13 +1,15 @@
 """Runs one role in this process."""
 
+import contextlib
 import gc
 import importlib
 import logging
+import os
 import sys
 from typing import NoReturn
 
 from cepaas.metrics import exposition
-from cepaas.settings import RoleName, Settings
+from cepaas.settings import RoleName, Settings, SetupError
 
 # By name, so that a process loads only the libraries of its own role.
 _MODULES: dict[RoleName, str] = {
@@ -20,7 +22,12 @@ _OUR_LOGGERS = ("cepaas", "cepaas_broker")
 
 def run(settings: Settings, role: RoleName) -> None:
     """Returns after SIGTERM, once the role has drained."""
-    exposition.share(settings, role)
+    try:
+        exposition.share(settings, role)
+    except OSError as error:
+        raise SetupError(f"cannot write in {settings.data}: {error.strerror}") from error
+    with contextlib.suppress(OSError):  # a full disk is no reason not to start
+        (settings.folder("run") / f"{role}.pid").write_text(f"{os.getpid()}\n")
     module = importlib.import_module(_MODULES[role])
     gc.freeze()  # no collection need ever walk the libraries
     gc.enable()

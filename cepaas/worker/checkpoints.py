@@ -36,23 +36,47 @@ class Checkpoints:
             path.replace(self._path(tenant, "damaged"))  # or the next save would keep it and drop the good one
         return None
 
-    def save(self, tenant: str, state: PipelineState) -> None:
-        """A crash at any point leaves the checkpoint before this one, or both."""
-        checked = FORMAT_VERSION.to_bytes(4, "little") + msgspec.msgpack.encode(state)
-        partial, latest = self._path(tenant, "partial"), self._path(tenant, "latest")
-        with partial.open("wb") as file:
-            file.write(_HEADER.pack(_MAGIC, zlib.crc32(checked), FORMAT_VERSION)[:_CHECKED_FROM])
-            file.write(checked)
-            file.flush()
-            os.fsync(file.fileno())
+    def draft(self, tenant: str, state: PipelineState) -> None:
+        """Write a checkpoint that does not count until it is installed. A failure leaves no file."""
+        version = FORMAT_VERSION.to_bytes(4, "little")
+        body = msgspec.msgpack.encode(state)
+        path = self._draft_path(tenant, os.getpid())
+        try:
+            with path.open("wb") as file:
+                file.write(_HEADER.pack(_MAGIC, zlib.crc32(body, zlib.crc32(version)), FORMAT_VERSION))
+                file.write(body)
+                file.flush()
+                os.fsync(file.fileno())
+        except OSError:
+            path.unlink(missing_ok=True)
+            raise
+
+    def install(self, tenant: str, writer_pid: int) -> bool:
+        """Make that process's draft the latest, if it left one. A crash leaves the checkpoint before it, or both."""
+        draft, latest = self._draft_path(tenant, writer_pid), self._path(tenant, "latest")
+        if not draft.exists():
+            return False
         with contextlib.suppress(FileNotFoundError):
             latest.replace(self._path(tenant, "previous"))
-        partial.replace(latest)
+        draft.replace(latest)
+        self._path(tenant, "damaged").unlink(missing_ok=True)  # it may hold readings that have been erased since
+        return True
+
+    def discard_drafts(self) -> None:
+        for path in self._folder.glob("*.draft"):
+            path.unlink(missing_ok=True)
+
+    def sync(self) -> None:
+        """Make the installs durable."""
         folder = os.open(self._folder, os.O_RDONLY)
         try:
             os.fsync(folder)
         finally:
             os.close(folder)
+
+    def _draft_path(self, tenant: str, writer_pid: int) -> Path:
+        # The writer of an engine that was killed may still be at work beside the next engine's.
+        return self._path(tenant, f"{writer_pid}.draft")
 
     def _path(self, tenant: str, generation: str) -> Path:
         # The checksum keeps "Ward" and "ward" apart where file names ignore case.

@@ -2,23 +2,35 @@
 
 import contextlib
 import gc
+import logging
 import signal
 import time
+
+from sqlalchemy.exc import SQLAlchemyError
 
 from cepaas.doorbell import Doorbell
 from cepaas.language import parse
 from cepaas.metrics import readiness
-from cepaas.queue import open_consumer
+from cepaas.queue import Consumer, QueueError, open_consumer
+from cepaas.queue.bookmarks import Bookmarks
+from cepaas.queue.disk import Disk
+from cepaas.queue.embedded import EmbeddedLog
 from cepaas.settings import Settings
 from cepaas.store import open_database
-from cepaas.worker.checkpoints import Checkpoints
+from cepaas.worker.governor import Governor
 from cepaas.worker.outbox import Outbox
+from cepaas.worker.saver import Saver
 from cepaas.worker.scheduler import Scheduler
+from cepaas.worker.stops import Stops
 
 POLL_SECONDS = 0.5  # in case a ring is missed
-DRAIN_SECONDS_MAX = 10  # a longer backlog waits in the log for the next start
+CHORES_SECONDS = 0.2
+RETRY_SECONDS = 1
+DRAIN_SECONDS_MAX = 5  # a longer backlog waits in the log for the next start
 # A batch makes thousands of short-lived tuples. At the default of 700, collecting them is a quarter of its cost.
 ALLOCATIONS_PER_COLLECTION = 50_000
+
+log = logging.getLogger(__name__)
 
 
 def run(settings: Settings) -> None:
@@ -26,35 +38,79 @@ def run(settings: Settings) -> None:
     with (
         contextlib.closing(open_database(settings.database_url)) as database,
         contextlib.closing(open_consumer(settings)) as queue,
+        contextlib.closing(Saver(settings)) as saver,
+        contextlib.closing(Governor(database)) as governor,
+        contextlib.closing(EmbeddedLog(settings)) as embedded_log,
         Doorbell(settings, "events") as events_bell,
     ):
         outbox = Outbox(database, events_bell.ring)
-        scheduler = Scheduler(queue, outbox, Checkpoints(settings.folder("checkpoints")), settings.checkpoint_seconds)
-        scheduler.poll()
-        stopping = False
-
-        def stop(*_: object) -> None:
-            nonlocal stopping
-            if not stopping:
-                stopping = True
-                outbox.keep_trying = False
-                queue.wake()
-
+        scheduler = Scheduler(queue, outbox, saver, governor, Stops(embedded_log, governor.store))
+        engine = _Engine(settings, queue, outbox, saver, scheduler)
+        engine.restore()
         for request in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(request, stop)
+            signal.signal(request, engine.stop)
+        try:
+            with readiness.serving(settings, "engine"):
+                engine.serve()
+            engine.drain()
+        except (SQLAlchemyError, QueueError) as error:
+            if not engine.stopping:
+                raise
+            log.warning("Stopping without a checkpoint; the next start replays: %s", getattr(error, "orig", error))
 
-        with readiness.serving(settings, "engine"):
-            # The first parse builds the grammar, which would otherwise delay the first deploy's events.
-            parse("define stream In (x int); from In select x insert into Out;")
-            while not stopping:
-                behind = scheduler.work()
-                scheduler.save_one_due()
-                if not behind and not stopping:
-                    queue.wait(POLL_SECONDS)
-                scheduler.poll()
 
-        scheduler.poll()
+class _Engine:
+    def __init__(self, settings: Settings, queue: Consumer, outbox: Outbox, saver: Saver, scheduler: Scheduler) -> None:
+        self.stopping = False
+        self._queue, self._outbox, self._saver, self._scheduler = queue, outbox, saver, scheduler
+        self._disk, self._bookmarks = Disk(settings), Bookmarks(settings)
+        self._marked: dict[str, int] | None = None
+        self._chores_due = 0.0
+
+    def restore(self) -> None:
+        # Everything that a checkpoint holds is alive, so a collection meanwhile would only walk it again and again.
+        gc.disable()
+        self._scheduler.poll()
+        # The first parse builds the grammar, which would otherwise delay the first deploy's events.
+        parse("define stream In (x int); from In select x insert into Out;")
+        gc.enable()
+
+    def serve(self) -> None:
+        while not self.stopping:
+            try:
+                behind = self._scheduler.work()
+                if self._saver.is_due():
+                    self._scheduler.save()
+                self._do_chores()
+                if not behind and not self.stopping:
+                    self._queue.wait(POLL_SECONDS)
+                self._scheduler.poll()
+            except QueueError as error:
+                log.error("Cannot use the queue; trying again: %s", error)
+                time.sleep(RETRY_SECONDS)
+
+    def stop(self, *_: object) -> None:
+        if not self.stopping:
+            self.stopping = True
+            self._outbox.keep_trying = False
+            self._queue.wake()
+
+    def drain(self) -> None:
+        self._scheduler.poll()
         deadline = time.monotonic() + DRAIN_SECONDS_MAX
-        while scheduler.work() and time.monotonic() < deadline:
+        while self._scheduler.work() and time.monotonic() < deadline:
             pass
-        scheduler.save_all()
+        self._scheduler.save()
+        self._outbox.last_readings.save_all()
+        self._saver.finish()
+        self._bookmarks.write(self._scheduler.offsets())
+        self._disk.drop_ballast()
+
+    def _do_chores(self) -> None:
+        if time.monotonic() < self._chores_due:
+            return
+        self._chores_due = time.monotonic() + CHORES_SECONDS
+        offsets = self._scheduler.offsets()
+        if offsets != self._marked and self._bookmarks.write(offsets):
+            self._marked = offsets
+        self._disk.take_ballast()

@@ -2,15 +2,22 @@
 
 import contextlib
 import json
+import os
+import signal
 
 import pytest
 from sqlalchemy.exc import OperationalError
 
-from cepaas.queue import Commit, Deploy, Message, open_consumer, open_producer
+from cepaas.pipeline import Deployment, Pipeline
+from cepaas.queue import Commit, Deploy, Message, QueueError, Suspend, open_consumer, open_producer
 from cepaas.settings import Settings, SetupError
 from cepaas.store import history, open_database
-from cepaas.worker import checkpoints, outbox
+from cepaas.worker import checkpoints, outbox, stops
+from cepaas.worker.governor import Governor
+from cepaas.worker.saver import Saver
 from cepaas.worker.scheduler import SHARE_BYTES, Scheduler
+from cepaas.worker.stops import Stops
+from tests.support import wait_until
 
 TOTAL = "define stream Flow (litres int); from Flow select sum(litres) as total insert into Total;"
 
@@ -25,7 +32,9 @@ class Bench:
         """A new worker, as after a crash: the one before it saves nothing."""
         self.queue = self.stack.enter_context(contextlib.closing(open_consumer(self.settings)))
         self.outbox = outbox.Outbox(self.database, lambda: None)
-        self.worker = Scheduler(self.queue, self.outbox, checkpoints.Checkpoints(self.settings.folder("saved")), 1e-9)
+        self.saver = self.stack.enter_context(contextlib.closing(Saver(self.settings)))
+        governor = self.stack.enter_context(contextlib.closing(Governor(self.database)))
+        self.worker = Scheduler(self.queue, self.outbox, self.saver, governor, Stops(self.producer, governor.store))
 
     def deploy(self, tenant, source=TOTAL):
         self.producer.commit(Commit({tenant: [Deploy(1, 0, "total", 1, "siddhi", source)]}))
@@ -38,7 +47,8 @@ class Bench:
         self.worker.poll()
         behind = self.worker.work()
         if save:
-            self.worker.save_one_due()
+            self.worker.save()
+            self.saver.finish()
         return behind
 
     def totals(self, tenant):
@@ -46,7 +56,7 @@ class Bench:
         return [json.loads(event.document)["data"]["total"] for event in events if event.tenant == tenant]
 
     def checkpoint(self, generation):
-        (path,) = self.settings.folder("saved").glob(f"town-*.{generation}")
+        (path,) = self.settings.folder("checkpoints").glob(f"town-*.{generation}")
         return path
 
 
@@ -118,15 +128,73 @@ def test_a_newer_checkpoint_is_refused(bench, monkeypatch):
         bench.step()
 
 
-def test_a_checkpoint_that_cannot_be_written_keeps_the_log(bench, caplog):
+@pytest.mark.parametrize("fault", [lambda _: os.close(-1), lambda _: os.kill(os.getpid(), signal.SIGKILL)])
+def test_a_checkpoint_whose_writer_fails_or_dies_keeps_the_log(bench, caplog, monkeypatch, fault):
     bench.step(save=True)
-    bench.checkpoint("latest").with_suffix(".partial").mkdir()
-    save_three_times(bench)
+    with monkeypatch.context() as broken:
+        engine, fsync = os.getpid(), os.fsync
+        broken.setattr(os, "fsync", lambda file: (fsync if os.getpid() == engine else fault)(file))
+        save_three_times(bench)
+    assert [path.suffix for path in bench.settings.folder("checkpoints").iterdir()] == [".latest"]
     bench.start()
     bench.send("town", 1000)
     bench.step()
     assert bench.totals("town") == [1, 11, 111, 1111]
     assert "Cannot checkpoint" in caplog.text
+
+
+def test_the_engine_works_on_while_a_checkpoint_is_written_and_the_checkpoint_stays_as_it_was(bench, monkeypatch):
+    gate, snapshot = bench.settings.data / "gate", Pipeline.snapshot
+
+    def slow_snapshot(pipeline):
+        wait_until(gate.exists)
+        return snapshot(pipeline)
+
+    monkeypatch.setattr(Pipeline, "snapshot", slow_snapshot)
+    bench.send("town", 1)
+    bench.step()
+    bench.worker.save()
+    bench.send("town", 10)
+    bench.step()
+    assert bench.totals("town") == [1, 11]
+    gate.touch()
+    bench.saver.finish()
+    assert bench.saver.checkpoints.load("town").offset == 2
+
+
+def test_a_checkpoint_never_gets_ahead_of_the_history(bench, monkeypatch):
+    def fail(*arguments):
+        raise OperationalError("INSERT", None, OSError("down"))
+
+    bench.step(save=True)
+    bench.send("town", 4)
+    with monkeypatch.context() as down:
+        down.setattr(history, "append", fail)
+        bench.outbox.keep_trying = False
+        for attempt in (bench.step, bench.worker.save):
+            with pytest.raises(OperationalError):
+                attempt()
+    bench.saver.finish()
+    bench.start()
+    bench.step()
+    assert bench.totals("town") == [4]
+
+
+def test_a_suspension_is_in_the_log_before_it_is_in_a_checkpoint(bench, monkeypatch):
+    def refuse(commit):
+        raise QueueError("no room")
+
+    bench.step(save=True)
+    bench.send("town", 1)
+    monkeypatch.setattr(stops, "RETRY_SECONDS", 0)
+    with monkeypatch.context() as broken:
+        broken.setattr(Deployment, "run", lambda *_: 1 / 0)
+        broken.setattr(bench.producer, "commit", refuse)
+        bench.step(save=True)
+    assert bench.saver.checkpoints.load("town").offset == 1
+    bench.step()
+    assert bench.saver.is_due()
+    assert bench.queue.read("town", 2, 1)[0].records == [Suspend(1000, "total", 1, "it failed with ZeroDivisionError")]
 
 
 def test_one_tenants_backlog_does_not_hold_up_another(bench):

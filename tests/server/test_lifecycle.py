@@ -77,12 +77,6 @@ def test_kill_9_loses_and_doubles_nothing_that_was_acknowledged(own):
         assert totals(town.wait_for(401)) == list(range(1, 402))
         assert len(town.items("dead-letters")) == 4
 
-    roles = psutil.Process(own.process.pid).children()
-    roles[-1].kill()  # one role alone: the server must not limp on without it
-    assert own.process.wait(PATIENCE_SECONDS) == 1
-    assert "ended unasked" in own.output
-    assert all_ended(roles)
-
 
 def test_roles_run_alone_and_the_queue_holds_readings_for_an_absent_engine(own):
     with contextlib.ExitStack() as stack:

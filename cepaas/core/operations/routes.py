@@ -6,10 +6,10 @@ from pydantic import BaseModel, Field
 
 from cepaas.access import Right
 from cepaas.core.errors import Unavailable
-from cepaas.core.operations import service
+from cepaas.core.operations import health, service
 from cepaas.core.web.guard import Core, GuardedRoute, needs
 from cepaas.core.web.problems import documented
-from cepaas.metrics import exposition, readiness
+from cepaas.metrics import exposition
 
 public_router = APIRouter(tags=["operations"])
 router = APIRouter(tags=["operations"], route_class=GuardedRoute)
@@ -31,15 +31,16 @@ async def check_health() -> Health:
 
 @public_router.get("/readyz", responses=documented(Unavailable))
 def check_readiness(core: Core) -> Health:
-    """Every role serves, MQTT included."""
-    if absent := readiness.waiting_for(core.settings):
-        raise Unavailable(f"waiting for the {' and the '.join(absent)}")
+    """Every role serves, MQTT included, and no reading is held back."""
+    if troubles := health.troubles(core.settings, core.valve):
+        raise Unavailable("; ".join(troubles))
     return Health(status="ok")
 
 
 @router.get("/metrics", response_class=PlainTextResponse, openapi_extra=needs(Right.READ_METRICS))
 def read_metrics(core: Core) -> PlainTextResponse:
     """All roles' metrics, as Prometheus text."""
+    health.set_gauges(core.valve)
     return PlainTextResponse(exposition.render(core.settings), media_type=exposition.CONTENT_TYPE)
 
 

@@ -25,6 +25,7 @@ _PAYLOAD = {
 )
 async def send_readings(tenant: Id, stream: StreamName, request: Request, caller: Caller, core: Core) -> None:
     """Store a raw payload. One that turns out to be unreadable becomes a dead letter."""
+    service.check_room(core.valve, tenant)  # before the body is read into memory
     terms = await gate.admit(request)
     payload = await read_body(request, core.settings.payload_bytes_max)
     gate.check(terms, stream, len(payload))

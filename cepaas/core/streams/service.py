@@ -4,6 +4,15 @@ import time
 from cepaas.core import limits
 from cepaas.core.errors import Unavailable
 from cepaas.queue import Appender, Message, QueueError
+from cepaas.queue.valve import Valve
+
+
+def check_room(valve: Valve, tenant: str) -> None:
+    if valve.is_shut(tenant):
+        cause = (
+            "the server's disk is full" if valve.disk_full else "too many of this tenant's readings await the engine"
+        )
+        raise Unavailable(f"{cause}, so the payload is not stored; send it again")
 
 
 async def ingest(appender: Appender, tenant: str, device: str | None, stream: str, payload: bytes) -> None:

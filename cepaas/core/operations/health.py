@@ -1,0 +1,27 @@
+"""Why readings are not acknowledged, if they are not. The core says it, since the engine may be what is down."""
+
+from cepaas import metrics
+from cepaas.metrics import exposition, readiness
+from cepaas.queue.valve import Valve
+from cepaas.settings import Settings
+
+
+def troubles(settings: Settings, valve: Valve) -> list[str]:
+    """Anybody may ask, so this names no tenant."""
+    found = []
+    if absent := readiness.waiting_for(settings):
+        found.append(f"waiting for the {' and the '.join(absent)}")
+    # The broker commits at every tick, so it always knows.
+    if "broker" not in absent and exposition.value(settings, "broker", metrics.queue_down):
+        found.append("the queue is down")
+    if valve.disk_full:
+        found.append("the disk is full")
+    if count := len(valve.behind):
+        found.append(f"the engine is far behind on {count} {'tenant' if count == 1 else 'tenants'}")
+    return found
+
+
+def set_gauges(valve: Valve) -> None:
+    metrics.queue_depth.set(sum(backlog.records for backlog in valve.backlogs.values()))
+    metrics.tenants_held_back.set(len(valve.behind))
+    metrics.disk_full.set(valve.disk_full)

@@ -1,0 +1,88 @@
+"""Says whose readings may not enter the queue now: nobody's on a full disk, nor a tenant's that is far behind.
+
+Only readings are held back. Deploys, removals and erasures still go in, since they may be the cure.
+"""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
+
+from cepaas.queue.bookmarks import Bookmarks
+from cepaas.queue.disk import Disk
+from cepaas.queue.embedded import Backlog, EmbeddedLog
+from cepaas.queue.interface import QueueError
+from cepaas.settings import Settings
+
+LOOK_SECONDS = 0.25
+
+log = logging.getLogger(__name__)
+
+
+class Valve:
+    def __init__(self, backlog_bytes_max: int) -> None:
+        self.disk_full = False
+        self.behind: frozenset[str] = frozenset()  # tenants
+        self.backlogs: dict[str, Backlog] = {}
+        self._backlog_bytes_max = backlog_bytes_max
+        self._changed = asyncio.Event()
+
+    def is_shut(self, tenant: str) -> bool:
+        return self.disk_full or tenant in self.behind
+
+    async def opened(self, tenant: str) -> None:
+        while self.is_shut(tenant):
+            await self._changed.wait()
+
+    def adjust(self, disk_full: bool, backlogs: dict[str, Backlog]) -> None:
+        # Opening again only at half the limit makes a flood a few long outages and not a stutter of short ones.
+        behind = frozenset(
+            tenant
+            for tenant, backlog in backlogs.items()
+            if backlog.size_bytes >= self._backlog_bytes_max // (2 if tenant in self.behind else 1)
+        )
+        self.backlogs = backlogs
+        if (disk_full, behind) != (self.disk_full, self.behind):
+            self._log_changes(disk_full, behind)
+            self.disk_full, self.behind = disk_full, behind
+            self._changed.set()
+            self._changed.clear()
+
+    def _log_changes(self, disk_full: bool, behind: frozenset[str]) -> None:
+        if disk_full and not self.disk_full:
+            log.error("The disk is nearly full: no reading is acknowledged until there is room")
+        elif self.disk_full and not disk_full:
+            log.info("The disk has room again")
+        for tenant in behind - self.behind:
+            log.warning('The engine is far behind on tenant "%s": its readings are held back', tenant)
+        for tenant in self.behind - behind:
+            log.info('Readings of tenant "%s" are accepted again', tenant)
+
+
+@contextlib.asynccontextmanager
+async def open_valve(settings: Settings) -> AsyncIterator[Valve]:
+    """A valve that follows the disk and the log for as long as the block lasts."""
+    valve, disk, bookmarks = Valve(settings.backlog_bytes_max), Disk(settings), Bookmarks(settings)
+    with contextlib.closing(EmbeddedLog(settings)) as embedded, ThreadPoolExecutor(1, "valve") as thread:
+
+        def measure() -> tuple[bool, dict[str, Backlog]]:
+            disk.drop_ballast_if_needed()
+            try:
+                return disk.is_full(), embedded.backlogs(bookmarks.read())
+            except QueueError:
+                return disk.is_full(), valve.backlogs  # commits fail too, and say why
+
+        async def follow() -> None:
+            while True:
+                await asyncio.sleep(LOOK_SECONDS)
+                with contextlib.suppress(OSError):
+                    valve.adjust(*await asyncio.get_running_loop().run_in_executor(thread, measure))
+
+        valve.adjust(*measure())
+        following = asyncio.create_task(follow())
+        try:
+            yield valve
+        finally:
+            following.cancel()
+            await asyncio.wait([following])
