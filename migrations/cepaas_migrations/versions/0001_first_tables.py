@@ -22,6 +22,7 @@ def upgrade() -> None:
     _create_throttles()
     _create_acceptances()
     _create_agreements()
+    _create_app_versions()
     _create_apps()
     _create_authorities()
     _create_devices()
@@ -227,6 +228,25 @@ def _create_agreements() -> None:
     )
 
 
+def _create_app_versions() -> None:
+    op.create_table(
+        "app_versions",
+        sa.Column("serial", _SERIAL, nullable=False),
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("app", sa.Text(), nullable=False),
+        sa.Column("version", sa.BigInteger(), nullable=False),
+        sa.Column("language", sa.Text(), nullable=False),
+        sa.Column("source", sa.Text(), nullable=False),
+        sa.Column("author", sa.Text(), nullable=False),
+        sa.Column("restores", sa.BigInteger()),
+        sa.Column("created_ms", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["tenant"], ["tenants.id"], name="fk_app_versions_tenant"),
+        sa.PrimaryKeyConstraint("serial", name="pk_app_versions"),
+        sa.UniqueConstraint("tenant", "app", "version", name="uq_app_versions_tenant_app_version"),
+        sqlite_autoincrement=True,
+    )
+
+
 def _create_apps() -> None:
     op.create_table(
         "apps",
@@ -238,7 +258,15 @@ def _create_apps() -> None:
         sa.Column("source", sa.Text(), nullable=False),
         sa.Column("inputs", sa.JSON(), nullable=False),
         sa.Column("outputs", sa.JSON(), nullable=False),
+        sa.Column("exports", sa.JSON(), nullable=False),
+        sa.Column("attributes", sa.JSON(), nullable=False),
         sa.Column("warnings", sa.JSON(), nullable=False),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("reason", sa.Text()),
+        sa.Column("lifetime_seconds", sa.BigInteger()),
+        sa.Column("expires_ms", sa.BigInteger()),
+        sa.Column("sequence", sa.BigInteger(), nullable=False),
+        sa.Column("stopped_sequence", sa.BigInteger(), nullable=False),
         sa.Column("created_ms", sa.BigInteger(), nullable=False),
         sa.Column("updated_ms", sa.BigInteger(), nullable=False),
         sa.ForeignKeyConstraint(["tenant"], ["tenants.id"], name="fk_apps_tenant"),
@@ -406,6 +434,9 @@ def _create_quotas() -> None:
         sa.Column("apps", sa.BigInteger()),
         sa.Column("messages_per_second", sa.Double()),
         sa.Column("storage_bytes", sa.BigInteger()),
+        sa.Column("state_items", sa.BigInteger()),
+        sa.Column("outputs_per_second", sa.Double()),
+        sa.Column("engine_seconds_per_second", sa.Double()),
         sa.ForeignKeyConstraint(["tenant"], ["tenants.id"], name="fk_quotas_tenant"),
         sa.PrimaryKeyConstraint("tenant", name="pk_quotas"),
     )
