@@ -3,7 +3,7 @@
 import json
 import ssl
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
@@ -81,13 +81,37 @@ class Api:
     def delete(self, *path: str) -> None:
         self._request("DELETE", path)
 
+    @contextmanager
+    def download(self, *path: str, **filters: Any) -> Iterator[httpx.Response]:
+        """An answer to read a piece at a time. One that breaks off is a failure too."""
+        with self._explaining("GET"), self._http.stream("GET", self._url(path), params=_given(filters)) as response:
+            if not response.is_success or "content-disposition" not in response.headers:
+                response.read()
+                self._answer(response)
+                raise ClientError(f"{self.url} did not answer with a file")
+            try:
+                yield response
+            except httpx.RequestError:
+                raise ClientError(f"the answer from {self.url} broke off before its end") from None
+
     def _request(self, method: str, path: tuple[str, ...], **request: Any) -> Any:
+        with self._explaining(method):
+            response = self._http.request(method, self._url(path), **request)
+        return self._answer(response)
+
+    def _url(self, path: tuple[str, ...]) -> str:
+        return "/".join(map(_segment, (*self.scope, *path)))
+
+    @contextmanager
+    def _explaining(self, method: str) -> Iterator[None]:
         try:
-            response = self._http.request(method, "/".join(map(_segment, (*self.scope, *path))), **request)
+            yield
         except httpx.RequestError as error:
             raise ClientError(self._explain(method, error)) from None
         except (httpx.InvalidURL, UnicodeError):
             raise ClientError("an argument is too long, or is not valid text") from None
+
+    def _answer(self, response: httpx.Response) -> Any:
         if response.status_code == httpx.codes.NO_CONTENT:
             return None
         with suppress(ValueError):

@@ -17,12 +17,15 @@ from cepaas.core.context import open_context
 from cepaas.core.device_credentials import routes as device_credentials
 from cepaas.core.devices import routes as devices
 from cepaas.core.enrollment import routes as enrollment
+from cepaas.core.erasure import routes as erasure
 from cepaas.core.history import routes as history
 from cepaas.core.oauth import routes as oauth
 from cepaas.core.operations import routes as operations
 from cepaas.core.places import routes as places
 from cepaas.core.policies import routes as policies
 from cepaas.core.quotas import routes as quotas
+from cepaas.core.readings import routes as readings
+from cepaas.core.retention import routes as retention
 from cepaas.core.sign_in import routes as sign_in
 from cepaas.core.streams import routes as streams
 from cepaas.core.tenants import routes as tenants
@@ -53,6 +56,9 @@ _RESOURCES = (
     quotas,
     apps,
     history,
+    readings,
+    retention,
+    erasure,
     operations,
 )
 

@@ -5,6 +5,7 @@ import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from functools import partial
+from itertools import count, islice
 from typing import TYPE_CHECKING
 
 from sqlalchemy import ColumnElement, select
@@ -12,7 +13,6 @@ from sqlalchemy.orm import Session
 
 from cepaas.core import limits
 from cepaas.store import Database, quotas
-from cepaas.store.database import Lock
 from cepaas.store.models import Credential, Listed, StoredDeadLetter, StoredEvent, Tenant, now_ms
 from cepaas.store.models.people import AuditEntry, Throttle
 
@@ -49,6 +49,14 @@ def expire(model: type[Listed], unwanted: Callable[[], ColumnElement[bool]]) -> 
     _expiring.append((model, unwanted))
 
 
+async def in_steps(step: Callable[[], bool], steps_max: int | None = None) -> None:
+    """Repeat a short transaction, in a thread, for as long as it says that there may be more to do."""
+    for _ in islice(count(), steps_max):
+        if not await asyncio.to_thread(step):
+            return
+        await asyncio.sleep(_PAUSE_SECONDS)
+
+
 @asynccontextmanager
 async def running(context: "Context") -> AsyncIterator[None]:
     tasks = [
@@ -81,8 +89,7 @@ async def _repeat(what: str, work: Callable[[], Awaitable[None]], every_seconds:
 async def prune(database: Database) -> None:
     """Delete what has expired, what deleted tenants left, and the oldest of what is over a tenant's limit."""
     for model, unwanted in await asyncio.to_thread(_unwanted, database):
-        while await asyncio.to_thread(_delete_some, database, model, unwanted):  # noqa: ASYNC110
-            await asyncio.sleep(_PAUSE_SECONDS)
+        await in_steps(partial(_delete_some, database, model, unwanted))
 
 
 def _unwanted(database: Database) -> list[_Unwanted]:
@@ -122,6 +129,6 @@ def _delete_some(database: Database, model: type[Listed], unwanted: ColumnElemen
     with database.read() as session:
         serials = session.scalars(select(model.serial).where(unwanted).limit(_ROWS_PER_DELETE)).all()
     if serials:
-        with database.write(Lock.STORAGE) as session:
+        with database.write() as session:
             quotas.forget(session, model, model.serial.in_(serials) & unwanted)
     return len(serials) == _ROWS_PER_DELETE

@@ -31,16 +31,17 @@ def read_page(
     *conditions: ColumnElement[bool],
     options: tuple[ORMOption, ...] = (),
     size_bytes: Callable[[Row], int] = lambda _: 0,
+    keep: Callable[[Row], bool] | None = None,
 ) -> Rows[Row]:
-    """The rows in the window that meet the conditions. Large rows end a page early."""
+    """The rows in the window that meet the conditions, and `keep` if there is one. Large rows end a page early."""
     query = select(model).where(model.serial > window.after, *conditions).order_by(model.serial).options(*options)
     rows: list[Row] = []
     total_bytes = 0
     with (
         database.read() as session,
-        session.scalars(query.limit(window.limit + 1), execution_options={"yield_per": 16}) as found,
+        session.scalars(query if keep else query.limit(window.limit + 1), execution_options={"yield_per": 16}) as found,
     ):
-        for row in found:
+        for row in filter(keep, found):
             if len(rows) == window.limit or total_bytes >= limits.PAGE_BYTES_MAX:
                 return Rows(rows, window.cursor_after(rows[-1].serial))
             rows.append(row)

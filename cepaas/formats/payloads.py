@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -87,6 +88,18 @@ def check(payload: bytes) -> Sequence[Refusal]:
         else:
             return ()
     return _read_forgivingly(payload, lambda _: ())[1]
+
+
+def objects(payload: bytes) -> Iterator[bytes]:
+    """Each reading that some stream could take, as one line of strict JSON with its numbers as they were written."""
+    try:
+        parts = _split(payload)
+    except Unreadable:
+        return
+    for part in parts:
+        with suppress(Unreadable):
+            if jsontext.decode_object(part):
+                yield msgspec.json.format(jsontext.mend(part), indent=-1)
 
 
 def _read_forgivingly(payload: bytes, fit: Callable[[dict[str, Any]], Values]) -> tuple[list[Values], list[Refusal]]:

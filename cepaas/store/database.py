@@ -35,7 +35,6 @@ class Lock(IntEnum):
     """Work that must not overlap, even between processes."""
 
     HISTORY = 2
-    READINGS = 4
     OPERATOR = 3
     STORAGE = 10
     COMMANDS = 20
@@ -88,11 +87,18 @@ class Database:
         return (sqlite_insert(model) if self._is_sqlite else postgres_insert(model)).on_conflict_do_nothing()
 
     def scrub(self) -> bool:
-        """Empty SQLite's journal, which holds pages as they once were. Says whether it did: readers can prevent it."""
+        """Leave no copy of deleted rows in SQLite's journal, and say whether that could be done now.
+
+        PostgreSQL reuses their space when it vacuums.
+        """
         if not self._is_sqlite:
             return True
         with self._turns[0]:
             return sqlite.empty_journal(self._engine)
+
+    def shrink(self) -> bool:
+        """Give some of the space of deleted rows back to the disk, and say whether there may be more."""
+        return self._is_sqlite and sqlite.shrink(self._engine)
 
     def close(self) -> None:
         self._engine.dispose()

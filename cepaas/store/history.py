@@ -7,12 +7,17 @@ same document, and neither sees one that a crash could take back.
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sqlalchemy import bindparam, func, select
+import msgspec
+from sqlalchemy import ColumnElement, Connection, bindparam, func, select
 
 from cepaas.store.database import Database, Lock
-from cepaas.store.models import StoredDeadLetter, StoredEvent
+from cepaas.store.models import StoredDeadLetter, StoredEvent, now_ms
+from cepaas.store.searching import holds
 
 TAIL_BYTES_MAX = 8 * 1024 * 1024
+
+EVENT_NOT_ERASED = StoredEvent.stream != ""
+LETTER_NOT_ERASED = StoredDeadLetter.reason != ""
 
 
 class ComplexEvent(NamedTuple):
@@ -46,14 +51,21 @@ def append(database: Database, events: Sequence[ComplexEvent], dead_letters: Seq
     """Store all of them or none. One whose id is already stored is skipped, and the first version stands."""
     if not events and not dead_letters:
         return
-    event_rows = [event._asdict() for event in events]
-    letter_rows = [_storable(letter)._asdict() for letter in dead_letters]
+    letters = [_storable(letter) for letter in dead_letters]
     # Under the lock, serials become visible in order, so a reader's cursor never passes a row that is yet to commit.
     with database.write(Lock.HISTORY) as session:
-        if event_rows:
-            session.connection().execute(database.insert_new(StoredEvent), event_rows)
-        if letter_rows:
-            session.connection().execute(database.insert_new(StoredDeadLetter), letter_rows)
+        _insert_new(session.connection(), StoredEvent.__tablename__, events)
+        _insert_new(session.connection(), StoredDeadLetter.__tablename__, letters)
+
+
+def _insert_new(connection: Connection, table: str, rows: Sequence[ComplexEvent] | Sequence[DeadLetter]) -> None:
+    """Every alarm waits for this, and having SQLAlchemy build it and bind the rows takes longer than running it."""
+    if rows:
+        columns = (*rows[0]._fields, "stored_ms")
+        places = ", ".join(["?" if connection.dialect.paramstyle == "qmark" else "%s"] * len(columns))
+        statement = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({places}) ON CONFLICT DO NOTHING"
+        stored_ms = now_ms()
+        connection.exec_driver_sql(statement, [(*row, stored_ms) for row in rows])
 
 
 def _storable(letter: DeadLetter) -> DeadLetter:
@@ -67,7 +79,7 @@ def _storable(letter: DeadLetter) -> DeadLetter:
 
 _TAIL = (
     select(StoredEvent.serial, StoredEvent.tenant, StoredEvent.stream, StoredEvent.document)
-    .where(StoredEvent.serial > bindparam("after"))
+    .where(StoredEvent.serial > bindparam("after"), EVENT_NOT_ERASED)
     .order_by(StoredEvent.serial)
     .limit(bindparam("limit"))
 )
@@ -90,3 +102,23 @@ def last_cursor(database: Database) -> int:
     """Where to start tailing so as to see only new events."""
     with database.read() as session:
         return session.scalar(select(func.max(StoredEvent.serial))) or 0
+
+
+class _Cited(msgspec.Struct):
+    device: str | None = None
+
+
+class _Citing(msgspec.Struct):
+    evidence: list[_Cited] = []
+
+
+_decode_citing = msgspec.json.Decoder(_Citing).decode
+
+
+def may_cite(device: str) -> ColumnElement[bool]:
+    """Met by every event that `cites` the device, and by those whose data only has an attribute that looks so."""
+    return holds(StoredEvent.document, b'"device":' + msgspec.json.encode(device))
+
+
+def cites(document: bytes, device: str) -> bool:
+    return any(reading.device == device for reading in _decode_citing(document).evidence)

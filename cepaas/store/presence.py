@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from sqlalchemy import bindparam, func, select, update
+from sqlalchemy import bindparam, exists, func, select, update
 from sqlalchemy.orm import Session
 
 from cepaas.store.models import Device
+from cepaas.store.models.history import Erasure
 
 READING_BYTES_MAX = 1024  # of a larger payload, only the time and the stream are kept
 
@@ -36,6 +37,10 @@ _SET_READING = (
         Device.id == bindparam("device"),
         # The log is read again after a crash, and may hold readings of an earlier device with this id.
         func.coalesce(Device.reading_ms, Device.created_ms) <= bindparam("at_ms"),
+        *(
+            ~exists().where(Erasure.tenant == bindparam("of_tenant"), whose, Erasure.requested_ms >= bindparam("at_ms"))
+            for whose in (Erasure.device == bindparam("device"), Erasure.device.is_(None))
+        ),
     )
     .values(reading_ms=bindparam("at_ms"), reading_stream=bindparam("stream"), reading_payload=bindparam("payload"))
 )

@@ -6,21 +6,23 @@ kind of history. A row at or before the cursor is in its tenant's total, and no 
 
 from collections import Counter as Tally
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, delete, func, select
+from sqlalchemy import ColumnElement, bindparam, delete, func, select, update
 from sqlalchemy.orm import InstrumentedAttribute, Session
 
 from cepaas.store.models import Counter, Listed, StoredDeadLetter, StoredEvent
+from cepaas.store.models.history import ReadingBatch, Recorded
 from cepaas.store.models.policies import OwedEvents, Quota, StorageUse
 
 ROW_OVERHEAD_BYTES = 200  # for the other columns and the indexes
 ROWS_PER_STEP = 2000
+BYTES_PER_STEP = 2 * 1024 * 1024  # of what is deleted or rewritten: in SQLite, alarms wait meanwhile
 
 
 class Kind(NamedTuple):
     name: str
-    model: type[StoredEvent] | type[StoredDeadLetter]
+    model: type[Recorded]
     content: InstrumentedAttribute[bytes]
 
     @property
@@ -30,13 +32,15 @@ class Kind(NamedTuple):
 
 EVENTS = Kind("events", StoredEvent, StoredEvent.document)
 DEAD_LETTERS = Kind("dead_letters", StoredDeadLetter, StoredDeadLetter.payload)
-KINDS = (EVENTS, DEAD_LETTERS)
+READINGS = Kind("readings", ReadingBatch, ReadingBatch.content)
+KINDS = (EVENTS, DEAD_LETTERS, READINGS)
 
 
 class Held(NamedTuple):
     serial: int
     tenant: str
     ts_ms: int
+    stored_ms: int
     size_bytes: int
 
 
@@ -49,7 +53,7 @@ def is_metered(session: Session, kind: Kind) -> bool:
 
 
 def meter(session: Session, kind: Kind) -> bool:
-    """Add the next rows to their tenants' totals, and say whether there may be more. Needs Lock.STORAGE."""
+    """Add the next rows to their tenants' totals, and say whether there may be more."""
     rows = _held(session, kind, kind.model.serial > _metered(session, kind), ROWS_PER_STEP)
     if rows:
         _add(session, kind, rows, sign=1)
@@ -69,8 +73,16 @@ def expendable(session: Session, kind: Kind, tenant: str, wanted_bytes: int) -> 
     if kind is EVENTS:
         owed = session.scalar(select(OwedEvents.after).where(OwedEvents.tenant == tenant))
         last = min(last, _counter(session, "published"), last if owed is None else owed)
+    return step(session, kind, (kind.model.tenant == tenant) & (kind.model.serial <= last), wanted_bytes)
+
+
+def step(
+    session: Session, kind: Kind, condition: ColumnElement[bool], wanted_bytes: int = BYTES_PER_STEP
+) -> list[Held]:
+    """The oldest rows that meet the condition, as many as one transaction should change."""
+    wanted_bytes = min(wanted_bytes, BYTES_PER_STEP)
     rows = []
-    for row in _held(session, kind, (kind.model.tenant == tenant) & (kind.model.serial <= last), ROWS_PER_STEP):
+    for row in _held(session, kind, condition, ROWS_PER_STEP):
         if wanted_bytes <= 0:
             break
         rows.append(row)
@@ -90,16 +102,28 @@ def mark_delivered(session: Session, published: int, owed_after: Mapping[str, in
 
 
 def forget(session: Session, model: type[Listed], condition: ColumnElement[bool]) -> None:
-    """Delete a few rows of any table, and take those that are history off their totals. Needs Lock.STORAGE."""
+    """Delete a few rows of any table, and take those that are history off their totals."""
     for kind in KINDS:
         if kind.model is model:
             _add(session, kind, _held(session, kind, condition & (model.serial <= _metered(session, kind))), sign=-1)
     session.connection().execute(delete(model).where(condition))
 
 
+def rewrite(session: Session, kind: Kind, changes: Mapping[int, Mapping[str, Any]]) -> None:
+    """Set the same columns of a few rows, by serial, and correct their tenants' totals."""
+    if not changes:
+        return
+    metered = kind.model.serial.in_(changes) & (kind.model.serial <= _metered(session, kind))
+    _add(session, kind, _held(session, kind, metered), sign=-1)
+    rows = [{"chosen": serial, **values} for serial, values in changes.items()]
+    session.connection().execute(update(kind.model).where(kind.model.serial == bindparam("chosen")), rows)
+    _add(session, kind, _held(session, kind, metered), sign=1)
+
+
 def _held(session: Session, kind: Kind, condition: ColumnElement[bool], limit: int | None = None) -> list[Held]:
     model = kind.model
-    query = select(model.serial, model.tenant, model.ts_ms, kind.size_bytes).where(condition).order_by(model.serial)
+    columns = select(model.serial, model.tenant, model.ts_ms, model.stored_ms, kind.size_bytes)
+    query = columns.where(condition).order_by(model.serial)
     return [Held(*row) for row in session.connection().execute(query.limit(limit))]
 
 

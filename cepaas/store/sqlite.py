@@ -11,6 +11,8 @@ from sqlalchemy import URL, Connection, Engine, create_engine, event
 from cepaas.store.errors import StoreError
 
 BUSY_TIMEOUT_SECONDS = 30.0
+SPARE_PAGES_MAX = 4096  # kept free for new rows
+SHRINK_PAGES_MAX = 512  # in one transaction
 SCRUB_WAIT_MS = 100  # alarms wait for as long as this
 
 
@@ -28,6 +30,8 @@ def open_engine(url: URL) -> Engine:
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: object) -> None:
         connection.isolation_level = None  # the driver's own BEGIN leaves out reads and DDL
+        if not connection.execute("PRAGMA page_count").fetchone()[0]:  # only an empty file can take it
+            connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
         _enter_wal_mode(connection)
         connection.execute("PRAGMA synchronous = FULL")
         connection.execute("PRAGMA foreign_keys = ON")
@@ -75,3 +79,15 @@ def _enter_wal_mode(connection: sqlite3.Connection) -> None:
             time.sleep(0.01)
         else:
             return
+
+
+def shrink(engine: Engine) -> bool:
+    """Give some free pages back to the disk, and say whether it did."""
+    with engine.connect() as connection:
+        if connection.exec_driver_sql("PRAGMA freelist_count").scalar_one() <= SPARE_PAGES_MAX:
+            return False
+        if not connection.exec_driver_sql("PRAGMA auto_vacuum").scalar_one():
+            return False
+    with closing(engine.raw_connection()) as raw:
+        raw.executescript(f"PRAGMA incremental_vacuum({SHRINK_PAGES_MAX})")  # `execute` would stop after one page
+    return True

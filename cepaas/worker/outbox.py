@@ -1,15 +1,17 @@
-"""Collects the pipelines' outputs and writes them to the history, many in each transaction."""
+"""Collects what the pipelines saw and found, and writes it to the history, much in each transaction."""
 
 import logging
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property, partial
 
 from sqlalchemy.exc import SQLAlchemyError
 
 from cepaas import metrics
-from cepaas.pipeline import ComplexEvent, DeadLetter, Output
-from cepaas.store import Database, history
+from cepaas.pipeline.outputs import ComplexEvent, DeadLetter, Erased, Output
+from cepaas.store import Database, erasures, history
 from cepaas.worker.last_readings import LastReadings
+from cepaas.worker.readings import RawHistory, Seen
 
 HELD_BYTES_MAX = 1024 * 1024
 OUTPUT_OVERHEAD_BYTES = 200
@@ -23,38 +25,51 @@ def now_us() -> int:
 
 
 class Outbox:
+    """While the database is down, whatever writes waits for it. The log keeps the readings meanwhile."""
+
     def __init__(self, database: Database, on_events: Callable[[], None]) -> None:
         self.keep_trying = True
         self.last_readings = LastReadings(database)
         self._database = database
         self._on_events = on_events
+        self._raw = RawHistory(database)
         self._events: list[tuple[str, ComplexEvent]] = []
         self._letters: list[history.DeadLetter] = []
         self._held_bytes = 0
+        self._erased: dict[str, list[Erased]] = {}  # those met in a turn whose messages are yet to come
 
     def add(self, tenant: str, outputs: Iterable[Output]) -> None:
         for output in outputs:
             if isinstance(output, ComplexEvent):
                 self._events.append((tenant, output))
                 self._held_bytes += len(output.head) + OUTPUT_OVERHEAD_BYTES
-            else:
+            elif isinstance(output, DeadLetter):
                 self._add_letter(tenant, output)
+            elif isinstance(output, Erased):
+                self.flush_all()
+                self.insist(partial(erasures.mark_reached, self._database, tenant, output.sequence))
+                self._erased.setdefault(tenant, []).append(output)
             if self._held_bytes >= HELD_BYTES_MAX:
                 self.flush()
 
+    def add_messages(self, tenant: str, messages: Sequence[Seen]) -> None:
+        """Those of a turn, after its outputs."""
+        for erased in self._erased.pop(tenant, ()):
+            messages = [
+                (offset, ts_ms, message)
+                for offset, ts_ms, message in messages
+                if offset > erased.offset or erased.device not in (None, message.device)
+            ]
+        self.last_readings.add(tenant, {message.device: message for _, _, message in messages}.values())
+        self._raw.add(tenant, messages)
+        if self._raw.is_full:
+            self.flush_all()
+
     def flush(self) -> None:
-        """Return once everything is in the history. While the database is down, the log keeps the readings."""
+        """Return once the events and the dead letters are in the history."""
         if not self._held_bytes:
             return
-        while True:
-            try:
-                self._write()
-                break
-            except SQLAlchemyError as error:
-                if not self.keep_trying:
-                    raise
-                log.error("Cannot write the history; trying again: %s", getattr(error, "orig", error))
-                time.sleep(RETRY_SECONDS)
+        self.insist(self._write)
         if self._events:
             self._on_events()
         for _, event in self._events:
@@ -63,6 +78,27 @@ class Outbox:
         metrics.complex_events.inc(len(self._events))
         metrics.dead_letters.inc(len(self._letters))
         self._events, self._letters, self._held_bytes = [], [], 0
+
+    def flush_all(self) -> None:
+        """The readings too, which come second so that no alarm waits for its own."""
+        self.flush()
+        self.insist(self._raw.save)
+
+    def save_if_due(self) -> None:
+        if self._raw.is_due:
+            self.flush_all()
+        self.last_readings.save_if_due()
+
+    def insist(self, write: Callable[[], None]) -> None:
+        """Repeat a write until the database takes it."""
+        while True:
+            try:
+                return write()
+            except SQLAlchemyError as error:
+                if not self.keep_trying:
+                    raise
+                log.error("Cannot write the history; trying again: %s", getattr(error, "orig", error))
+                time.sleep(RETRY_SECONDS)
 
     def _add_letter(self, tenant: str, letter: DeadLetter) -> None:
         if letter.error:
@@ -74,10 +110,16 @@ class Outbox:
         )
         self._held_bytes += len(letter.payload) + OUTPUT_OVERHEAD_BYTES
 
+    @cached_property
+    def _deleted(self) -> frozenset[str]:
+        """Not even ids are kept of a deleted tenant, so nothing else would stop a restart from storing it all again."""
+        return erasures.deleted_tenants(self._database)
+
     def _write(self) -> None:
-        notified_us = now_us()
+        deleted, notified_us = self._deleted, now_us()
         events = [
             history.ComplexEvent(event.id, tenant, event.app, event.stream, event.ts_ms, event.json(notified_us))
             for tenant, event in self._events
+            if tenant not in deleted
         ]
-        history.append(self._database, events, self._letters)
+        history.append(self._database, events, [letter for letter in self._letters if letter.tenant not in deleted])

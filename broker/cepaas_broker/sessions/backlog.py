@@ -34,7 +34,7 @@ class Wanted(NamedTuple):
 
     def between(self, after: int, until: int) -> ColumnElement[bool]:
         span = and_(StoredEvent.tenant == self.tenant, StoredEvent.serial > after, StoredEvent.serial <= until)
-        return span if _EVERY_STREAM in self.since else span & StoredEvent.stream.in_(self.since)
+        return span & (history.EVENT_NOT_ERASED if _EVERY_STREAM in self.since else StoredEvent.stream.in_(self.since))
 
 
 class Backlog:

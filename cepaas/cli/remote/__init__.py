@@ -17,6 +17,7 @@ _MODULES = {
     "devices": "devices",
     "policies": "policies",
     "apps": "apps",
+    "data": "data",
     "audit": "audit",
 }
 

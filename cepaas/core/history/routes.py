@@ -1,4 +1,5 @@
 import base64
+from functools import partial
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -6,10 +7,11 @@ from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, Field
 
 from cepaas.access import Right
-from cepaas.core.history import service
+from cepaas.core.history import exporting, service
+from cepaas.core.history.filters import Wanted
 from cepaas.core.web.guard import Core, GuardedRoute, needs
 from cepaas.core.web.shapes import TENANT_PATH, Id, Page, Paging, Text
-from cepaas.store.models import StoredDeadLetter
+from cepaas.store.models import StoredDeadLetter, StoredEvent
 
 router = APIRouter(prefix=TENANT_PATH, tags=["history"], route_class=GuardedRoute)
 
@@ -74,22 +76,40 @@ def _show(letter: StoredDeadLetter) -> DeadLetter:
     )
 
 
+_App = Annotated[Text, Query(description="Only this app's.")]
+
+
 @router.get("/events", response_model=Page[ComplexEvent], openapi_extra=needs(Right.READ))
-def list_events(
-    tenant: Id,
-    window: Paging,
-    core: Core,
-    app: Annotated[Text, Query(description="Only this app's.")] = "",
-    stream: Annotated[Text, Query(description="Only this stream's.")] = "",
-) -> Response:
+def list_events(tenant: Id, window: Paging, wanted: Wanted, core: Core, app: _App = "") -> Response:
     """Complex events, each once."""
-    page = service.events(core.database, tenant, window, app, stream)
+    page = service.events(core.database, tenant, window, wanted, app)
     # The stored bytes go out unparsed, so that they are exactly what subscribers got.
     items = [msgspec.Raw(event.document) for event in page.rows]
     return Response(msgspec.json.encode({"items": items, "next": page.cursor}), media_type="application/json")
 
 
+@router.get("/events/export", openapi_extra=needs(Right.READ), **exporting.DOWNLOAD)
+def export_events(
+    tenant: Id, wanted: Wanted, core: Core, app: _App = "", file_format: exporting.Format = "jsonl"
+) -> Response:
+    """All that match, as one file."""
+    pages = partial(service.events, core.database, tenant, wanted=wanted, app=app)
+    documents = (event.document for event in service.every(core.database, StoredEvent, pages))
+    columns = ("time", "ts", "id", "app", "version", "stream", "evidence")
+    return exporting.download(f"{tenant}-events", file_format, documents, columns)
+
+
 @router.get("/dead-letters", openapi_extra=needs(Right.READ))
-def list_dead_letters(tenant: Id, window: Paging, core: Core) -> Page[DeadLetter]:
+def list_dead_letters(tenant: Id, window: Paging, wanted: Wanted, core: Core) -> Page[DeadLetter]:
     """What was stored but could not be used, and why."""
-    return Page[DeadLetter].of(service.dead_letters(core.database, tenant, window), _show)
+    return Page[DeadLetter].of(service.dead_letters(core.database, tenant, window, wanted), _show)
+
+
+@router.get("/dead-letters/export", openapi_extra=needs(Right.READ), **exporting.DOWNLOAD)
+def export_dead_letters(tenant: Id, wanted: Wanted, core: Core, file_format: exporting.Format = "jsonl") -> Response:
+    """All that match, as one file."""
+    pages = partial(service.dead_letters, core.database, tenant, wanted=wanted)
+    letters = service.every(core.database, StoredDeadLetter, pages)
+    documents = (_show(letter).model_dump_json().encode() for letter in letters)
+    columns = ("time", "ts", "id", "device", "stream", "app", "reason", "payload", "payload_encoding")
+    return exporting.download(f"{tenant}-dead-letters", file_format, documents, columns)

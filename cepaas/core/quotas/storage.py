@@ -1,7 +1,6 @@
 """Keeps each tenant's history within its quota by deleting the oldest, so that a new alarm always finds room."""
 
 import asyncio
-from collections.abc import Callable
 from functools import partial
 
 from sqlalchemy import func, select
@@ -11,32 +10,25 @@ from cepaas import metrics
 from cepaas.core import housekeeping
 from cepaas.core.context import Context
 from cepaas.store import Database, audit, quotas
-from cepaas.store.database import Lock
 from cepaas.store.models.policies import Quota, StorageUse
 
 KEEP_SECONDS = 2.0
 TRIM_TO = 0.9  # of the quota, so that a full tenant is trimmed now and then, not at each new event
-_PAUSE_SECONDS = 0.05  # between commits, so that the engine gets its turn to write alarms
 
 
 @housekeeping.job("keep the history within its quotas", every_seconds=KEEP_SECONDS)
 async def keep(context: Context) -> None:
     for kind in quotas.KINDS:
-        await _in_steps(partial(_meter_some, context.database, kind))
+        await housekeeping.in_steps(partial(_meter_some, context.database, kind))
     for tenant, quota_bytes in await asyncio.to_thread(_over_quota, context.database):
-        await _in_steps(partial(_trim_some, context.database, tenant, quota_bytes))
-
-
-async def _in_steps(step: Callable[[], bool]) -> None:
-    while await asyncio.to_thread(step):  # noqa: ASYNC110
-        await asyncio.sleep(_PAUSE_SECONDS)
+        await housekeeping.in_steps(partial(_trim_some, context.database, tenant, quota_bytes))
 
 
 def _meter_some(database: Database, kind: quotas.Kind) -> bool:
     with database.read() as session:
         if quotas.is_metered(session, kind):
             return False
-    with database.write(Lock.STORAGE) as session:
+    with database.write() as session:
         return quotas.meter(session, kind)
 
 
@@ -52,7 +44,7 @@ def _trim_some(database: Database, tenant: str, quota_bytes: int) -> bool:
 
     The kind that takes most room gives way first, so that a flood of dead letters does not wipe out the alarms.
     """
-    with database.write(Lock.STORAGE) as session:
+    with database.write() as session:
         totals = quotas.use(session, tenant)
         excess_bytes = sum(total.size_bytes for total in totals) - int(quota_bytes * TRIM_TO)
         share_bytes = int(quota_bytes * TRIM_TO) // len(totals)

@@ -5,6 +5,7 @@ from sqlalchemy.orm import Session
 
 from cepaas.access import ID_PATTERN
 from cepaas.core import outbox
+from cepaas.core.erasure import requests as erasure
 from cepaas.core.errors import Conflict, NoSuchTenant
 from cepaas.core.paging import Rows, Window, read_page
 from cepaas.store import Database, credentials
@@ -52,7 +53,7 @@ def set_suspended(database: Database, tenant: str, suspended: bool) -> Tenant:
 
 
 def remove(database: Database, tenant: str) -> None:
-    """Revoke its credentials and stop its apps. Its history, out of reach from now on, is left to housekeeping.
+    """Revoke its credentials and stop its apps. Its history, out of reach from now on, is erased.
 
     The id is retired: the log, the checkpoints and the broker all know a tenant by it, and a new owner of the id
     could be handed whatever they still hold.
@@ -66,6 +67,7 @@ def remove(database: Database, tenant: str) -> None:
         credentials.revoke(session, Credential.tenant == tenant)
         for table in _owned_tables():
             session.execute(delete(table).where(table.c.tenant == tenant))
+        erasure.begin(session, owner, None)
 
 
 def _owned_tables() -> list[Table]:

@@ -1,0 +1,1 @@
+"""Erasing the data of a device or of a tenant."""

@@ -1,0 +1,73 @@
+"""Write JSON records as CSV that is safe to open in a spreadsheet. Numbers are copied as text, and never parsed."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from datetime import datetime, timedelta
+from itertools import chain
+
+import msgspec
+
+# The header comes first, so it can name only the fields of the records that fit in memory.
+SAMPLE_BYTES_MAX = 1024 * 1024
+FIELD_COLUMNS_MAX = 500
+TIME_COLUMN = "time"  # `ts`, for people
+OTHER_COLUMN = "other_data"  # a JSON object of the fields that have no column
+
+_FORMULA = re.compile(r"[\t\r\n]|[\s\0]*[-+=@\uff0d\uff0b\uff1d\uff20]")  # the last four are their full-width forms
+_NUMBER = re.compile(r"[-+]?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?")
+_EPOCH = datetime.fromisoformat("1970-01-01")
+
+_Fields = dict[str, msgspec.Raw]
+_decode_fields = msgspec.json.Decoder(_Fields).decode
+_decode_text = msgspec.json.Decoder(str).decode
+
+
+def lines(documents: Iterable[bytes], columns: Sequence[str]) -> Iterator[bytes]:
+    """A header, then a row for each record: these keys of it, and a column for each field of its `data`."""
+    rest = iter(documents)
+    sample, sample_bytes = [], 0
+    for document in rest:
+        sample.append(document)
+        if (sample_bytes := sample_bytes + len(document)) >= SAMPLE_BYTES_MAX:
+            break
+    names = list(dict.fromkeys(name for each in sample for name in _data(_decode_fields(each))))[:FIELD_COLUMNS_MAX]
+    taken = {*columns, OTHER_COLUMN}
+    titles = [f"data.{name}" if name in taken or name.startswith("data.") else name for name in names]
+    yield _row([*columns, *map(_text, titles), OTHER_COLUMN])
+    for document in chain(sample, rest):
+        record = _decode_fields(document)
+        data = _data(record)
+        cells = [_time(record["ts"]) if column == TIME_COLUMN else _cell(record.get(column)) for column in columns]
+        cells += [_cell(data.pop(name, None)) for name in names]
+        yield _row([*cells, _text(msgspec.json.encode(data).decode()) if data else ""])
+
+
+def _data(record: _Fields) -> _Fields:
+    return _decode_fields(record["data"]) if "data" in record else {}
+
+
+def _row(cells: list[str]) -> bytes:
+    return f"{','.join(cells)}\r\n".encode()
+
+
+def _cell(value: msgspec.Raw | None) -> str:
+    literal = "null" if value is None else str(value, "utf-8")
+    if literal == "null":
+        return ""
+    if literal[0] == '"':
+        return _text(_decode_text(literal))
+    return _text(literal) if literal[0] in "[{" else literal
+
+
+def _text(text: str) -> str:
+    """Always in quotes, which tells "00042" from a number. A spreadsheet would run a formula even so."""
+    if _FORMULA.match(text) and not _NUMBER.fullmatch(text):
+        text = f"'{text}"
+    return '"' + text.replace('"', '""') + '"'
+
+
+def _time(ts: msgspec.Raw) -> str:
+    with suppress(OverflowError):
+        return (_EPOCH + timedelta(milliseconds=int(bytes(ts)))).isoformat(timespec="milliseconds") + "Z"
+    return ""

@@ -1,0 +1,83 @@
+"""Which rows an erasure covers, and what is left of them.
+
+It covers what the log held before its record. The engine stores all of that on its way there, and then notes the last
+serial of each kind of history. Whatever follows is new, and stays.
+"""
+
+from collections.abc import Sequence
+
+from sqlalchemy import ColumnElement, func, select
+from sqlalchemy.orm import Session
+
+from cepaas.store import history, quotas, readings
+from cepaas.store.database import Database
+from cepaas.store.models import StoredDeadLetter, StoredEvent, Tenant, now_ms
+from cepaas.store.models.history import Erasure, ReadingBatch
+from cepaas.store.quotas import Kind
+
+_BYTES_PER_STEP = 256 * 1024  # less than for a deletion, since readings are unpacked and packed again
+
+
+def last_serials(session: Session, tenant: str) -> dict[str, int]:
+    return {
+        kind.name: session.scalar(select(func.max(kind.model.serial)).where(kind.model.tenant == tenant)) or 0
+        for kind in quotas.KINDS
+    }
+
+
+def mark_reached(database: Database, tenant: str, sequence: int) -> None:
+    """Only the first time counts: when the log is replayed, the history already holds what came later."""
+    with database.write() as session:
+        own = select(Erasure).where(Erasure.tenant == tenant, Erasure.sequence == sequence)
+        if erasure := session.scalar(own.where(Erasure.reached_ms.is_(None))):
+            erasure.until, erasure.reached_ms = last_serials(session, tenant), now_ms()
+
+
+def deleted_tenants(database: Database) -> frozenset[str]:
+    with database.read() as session:
+        return frozenset(session.scalars(select(Tenant.id).where(Tenant.deleted_ms.is_not(None))))
+
+
+def search(session: Session, erasure: Erasure, kind: Kind) -> tuple[list[int], int]:
+    """The serials of the next few rows to `blank`, and the one up to which there are no others."""
+    model, device, until = kind.model, erasure.device, erasure.until[kind.name]
+    left = (model.tenant == erasure.tenant) & model.serial.between(erasure.swept.get(kind.name, 0) + 1, until)
+    if device is not None:
+        left &= _may_concern(kind, device)
+    serials = [row.serial for row in quotas.step(session, kind, left, _BYTES_PER_STEP)]
+    swept = serials[-1] if serials else until
+    if device is not None and kind is quotas.EVENTS:
+        events = session.execute(select(StoredEvent.serial, StoredEvent.document).where(model.serial.in_(serials)))
+        serials = [serial for serial, document in events if history.cites(document, device)]
+    return serials, swept
+
+
+def _may_concern(kind: Kind, device: str) -> ColumnElement[bool]:
+    if kind is quotas.EVENTS:
+        return history.may_cite(device)
+    return readings.naming([device])[0] if kind is quotas.READINGS else StoredDeadLetter.device == device
+
+
+def blank(session: Session, kind: Kind, serials: Sequence[int], device: str | None) -> None:
+    """Take a device's data, or with None anybody's, out of these rows."""
+    if kind is quotas.EVENTS:
+        quotas.rewrite(session, kind, {serial: {"app": "", "stream": "", "document": b""} for serial in serials})
+    elif kind is quotas.DEAD_LETTERS:
+        nothing = {"device": None, "stream": None, "app": None, "reason": "", "payload": b""}
+        quotas.rewrite(session, kind, dict.fromkeys(serials, nothing))
+    else:
+        emptied = serials if device is None else _blank_readings(session, serials, device)
+        quotas.forget(session, ReadingBatch, ReadingBatch.serial.in_(emptied))
+
+
+def _blank_readings(session: Session, serials: Sequence[int], device: str) -> list[int]:
+    """Rewrite the batches that others have a part in, and return the serials of the rest."""
+    emptied, packed = [], {}
+    for batch in session.scalars(select(ReadingBatch).where(ReadingBatch.serial.in_(serials))):
+        kept = [readings.ERASED if message.device == device else message for message in readings.unpack(batch)]
+        if any(message != readings.ERASED for message in kept):
+            packed[batch.serial] = readings.pack(kept)
+        else:
+            emptied.append(batch.serial)
+    quotas.rewrite(session, quotas.READINGS, packed)
+    return emptied
