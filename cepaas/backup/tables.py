@@ -22,7 +22,8 @@ _LENGTH_BYTES = 8  # before each frame, which is a list of rows in MessagePack
 def dump(connection: Connection, archive: Writer) -> list[Table]:
     dumped = []
     for table in _tables(connection):
-        entry = Table(table.name, table.columns.keys(), last_serial=_last_serial(connection, table))
+        columns = [str(column.name) for column in table.columns]
+        entry = Table(str(table.name), columns, last_serial=_last_serial(connection, table))
         archive.add(f"tables/{table.name}", _frames(connection, table, entry))
         dumped.append(entry)
     return dumped
