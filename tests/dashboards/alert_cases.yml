@@ -9,6 +9,11 @@ tests:
       - {series: 'cepaas_apps{state="running"}', values: 3x30}
       - {series: 'cepaas_apps{state="suspended"}', values: 0x30}
       - {series: cepaas_tenants_halted, values: 0x30}
+      - {series: cepaas_queue_down, values: 0x30}
+      - {series: cepaas_disk_full, values: 0x30}
+      - {series: cepaas_tenants_held_back, values: 0x30}
+      - {series: 'cepaas_role_restarts_total{role="engine"}', values: 0x10 1x19}
+      - {series: cepaas_checkpoint_failures_total, values: 0x10 1x19}
       - {series: cepaas_messages_total, values: 0+1000x30}
       - {series: cepaas_dead_letters_total, values: 0+1x30}
       - {series: cepaas_queue_commit_failures_total, values: 2x30}  # long ago
@@ -26,6 +31,11 @@ tests:
       - {series: 'cepaas_role_up{role="engine"}', values: 0x30}
       - {series: 'cepaas_apps{state="suspended"}', values: 1x30}
       - {series: cepaas_tenants_halted, values: 1x30}
+      - {series: cepaas_queue_down, values: 1x30}
+      - {series: cepaas_disk_full, values: 1x30}
+      - {series: cepaas_tenants_held_back, values: 1x30}
+      - {series: 'cepaas_role_restarts_total{role="engine"}', values: 0+1x30}
+      - {series: cepaas_checkpoint_failures_total, values: 0+1x30}
       - {series: cepaas_messages_total, values: 0+1000x30}
       - {series: cepaas_dead_letters_total, values: 0+50x30}
       - {series: cepaas_queue_commit_failures_total, values: 0+1x30}
@@ -38,10 +48,15 @@ tests:
         eval_time: 30m
         exp_samples:
           - {labels: '{alertname="CepaasAppSuspended"}', value: 1}
+          - {labels: '{alertname="CepaasCheckpointsFailing"}', value: 1}
           - {labels: '{alertname="CepaasDeadLetters"}', value: 1}
           - {labels: '{alertname="CepaasDeliveriesDropped"}', value: 1}
+          - {labels: '{alertname="CepaasDiskFull"}', value: 1}
           - {labels: '{alertname="CepaasEngineBehind"}', value: 1}
           - {labels: '{alertname="CepaasQueueCannotStore"}', value: 1}
+          - {labels: '{alertname="CepaasQueueDown"}', value: 1}
           - {labels: '{alertname="CepaasRoleDown"}', value: 1}
+          - {labels: '{alertname="CepaasRoleRestarting"}', value: 1}
           - {labels: '{alertname="CepaasTenantHalted"}', value: 1}
+          - {labels: '{alertname="CepaasTenantHeldBack"}', value: 1}
           - {labels: '{alertname="CepaasUnreachable"}', value: 1}

@@ -23,6 +23,37 @@ groups:
         annotations:
           summary: The queue fails to store readings, so they go unacknowledged. Look at the disk.
 
+      - alert: CepaasQueueDown
+        expr: cepaas_queue_down > 0
+        labels: {severity: critical}
+        annotations:
+          summary: The queue fails or hangs, so no reading is acknowledged.
+
+      - alert: CepaasDiskFull
+        expr: cepaas_disk_full > 0
+        labels: {severity: critical}
+        annotations:
+          summary: The data directory's disk is nearly full, so no reading is acknowledged. Make room.
+
+      - alert: CepaasTenantHeldBack
+        expr: cepaas_tenants_held_back > 0
+        labels: {severity: critical}
+        annotations:
+          summary: The engine is so far behind that a tenant's readings are not acknowledged. The log names it.
+
+      - alert: CepaasRoleRestarting
+        expr: increase(cepaas_role_restarts_total[15m]) > 2
+        labels: {severity: warning}
+        annotations:
+          summary: The {{ $labels.role }} keeps dying. The log says how.
+
+      - alert: CepaasCheckpointsFailing
+        expr: increase(cepaas_checkpoint_failures_total[5m]) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Checkpoints cannot be written, so the log grows and the next restart will be slow.
+
       - alert: CepaasTenantHalted
         expr: cepaas_tenants_halted > 0
         labels: {severity: critical}
