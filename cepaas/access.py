@@ -45,7 +45,6 @@ class Right(StrEnum):
     READ_AUDIT = "read the audit log"
     READ = "read the tenant's devices, apps or history"
     SUBSCRIBE = "subscribe to complex events"
-    HANDLE_ALARMS = "act on alarms"
     COMMAND = "send operations to devices"
     ENROLL = "enroll a device of their own"
     PUBLISH = "send readings"
@@ -54,7 +53,7 @@ class Right(StrEnum):
 
 
 _VIEWER = frozenset({Right.OWN_ACCOUNT, Right.READ})
-_ASSISTANT = _VIEWER | {Right.HANDLE_ALARMS, Right.COMMAND, Right.ENROLL}
+_ASSISTANT = _VIEWER | {Right.COMMAND, Right.ENROLL}
 _CLINICIAN = _ASSISTANT | {Right.SUBSCRIBE}
 
 # docs/security.md has the same table, and a test compares the two.
