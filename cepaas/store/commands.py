@@ -14,18 +14,6 @@ from sqlalchemy.orm import Session
 from cepaas.store.models import Command, now_ms
 
 
-class Kind(StrEnum):
-    MESSAGE = "message"
-    RING = "ring"
-    LOCATE = "locate"
-    LOCK = "lock"
-    WIPE = "wipe"
-    CONFIGURE = "configure"
-
-
-CRITICAL = frozenset({Kind.LOCK, Kind.WIPE})
-
-
 class State(StrEnum):
     PENDING = "pending"
     DELIVERED = "delivered"

@@ -1,6 +1,5 @@
 """`cepaas devices operations`."""
 
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,19 +7,11 @@ import typer
 
 from cepaas.cli.remote.common import Json, Tenant, Yes, ask_secret, confirm, in_tenant, new_commands, read_json
 from cepaas.cli.remote.output import show, show_all
+from cepaas.operations import CRITICAL, Kind
 
 commands = new_commands("Send operations to a device, and follow them.")
 
 Id = Annotated[str, typer.Argument(metavar="ID")]
-
-
-class Kind(StrEnum):
-    MESSAGE = "message"
-    RING = "ring"
-    LOCATE = "locate"
-    LOCK = "lock"
-    WIPE = "wipe"
-    CONFIGURE = "configure"
 
 
 @commands.command()
@@ -40,7 +31,7 @@ def send(
         if settings:
             arguments["settings"] = read_json(settings)
         pin = None
-        if kind in (Kind.LOCK, Kind.WIPE):
+        if kind in CRITICAL:
             confirm(api, f"{kind.capitalize()} the device {device}?", yes)
             pin = ask_secret("The owner's PIN") if api.get("devices", device)["has_pin"] else None
         sent = api.post("devices", device, "operations", kind=kind, arguments=arguments, pin=pin, expires_in=expires_in)

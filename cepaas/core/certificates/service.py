@@ -12,6 +12,7 @@ from cepaas.access import Role
 from cepaas.core.certificates import signing
 from cepaas.core.context import Context
 from cepaas.core.device_credentials import service as device_credentials
+from cepaas.core.devices import service as devices
 from cepaas.core.errors import Unavailable
 from cepaas.core.tenants import service as tenants
 from cepaas.store import StoreError, credentials
@@ -33,7 +34,7 @@ class Issued(NamedTuple):
 def issue(core: Context, tenant: str, device_id: str, csr: str, days: int, overlap_seconds: int | None) -> Issued:
     key = signing.requested_key(csr)
     with core.database.write() as session:
-        device = device_credentials.lock(session, tenant, device_id)
+        device = devices.lock(session, tenant, device_id)
         return add(session, core.sealer, device, key, days, overlap_seconds)
 
 

@@ -15,15 +15,16 @@ from cepaas.core.web.guard import Caller, Core, GuardedRoute, needs
 from cepaas.core.web.problems import documented
 from cepaas.core.web.shapes import TENANT_PATH, Body, Id, Page, Paging, instant
 from cepaas.doorbell import Doorbell
+from cepaas.operations import CRITICAL, Kind
 from cepaas.store import commands
 from cepaas.store.check_ins import small_json
-from cepaas.store.commands import Kind, State
+from cepaas.store.commands import State
 from cepaas.store.models.fleet import Command
 
 router = APIRouter(prefix=f"{TENANT_PATH}/devices/{{device}}/operations", tags=["devices"], route_class=GuardedRoute)
 
 _ARGUMENT = {Kind.MESSAGE: "text", Kind.CONFIGURE: "settings"}
-_FOR_ADMINS = commands.CRITICAL | {Kind.CONFIGURE}  # each can stop a patient's monitoring
+_FOR_ADMINS = CRITICAL | {Kind.CONFIGURE}  # each can stop a patient's monitoring
 
 
 class Arguments(Body):

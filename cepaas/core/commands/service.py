@@ -8,8 +8,9 @@ from cepaas.core.devices import limits, pins
 from cepaas.core.devices import service as devices
 from cepaas.core.errors import Conflict, LimitReached, NotFound
 from cepaas.core.paging import Rows, Window, read_page
+from cepaas.operations import CRITICAL, Kind
 from cepaas.store import Database, commands
-from cepaas.store.commands import Kind, State
+from cepaas.store.commands import State
 from cepaas.store.database import Lock
 from cepaas.store.devices import Ownership
 from cepaas.store.models import Device, now_ms
@@ -24,7 +25,7 @@ class Order(NamedTuple):
 
 
 def needs_pin(device: Device, kind: Kind) -> bool:
-    return kind in commands.CRITICAL and device.ownership == Ownership.BYOD
+    return kind in CRITICAL and device.ownership == Ownership.BYOD
 
 
 def create(database: Database, tenant: str, device_id: str, order: Order, verified_pin: str | None) -> Command:

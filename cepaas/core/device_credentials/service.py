@@ -1,37 +1,21 @@
 from sqlalchemy import ColumnElement, func, select, update
 from sqlalchemy.orm import Session
 
-from cepaas.access import Role
 from cepaas.core.devices import service as devices
 from cepaas.core.enrollment import limits
 from cepaas.core.errors import LimitReached, NotFound
 from cepaas.core.oauth import tokens
 from cepaas.core.paging import Rows, Window, read_page
-from cepaas.core.tenants import service as tenants
 from cepaas.store import Database, credentials
-from cepaas.store.credentials import Form
-from cepaas.store.models import Credential, Device, now_ms
-
-
-def lock(session: Session, tenant: str, device_id: str) -> Device:
-    tenants.lock(session, tenant)
-    return devices.one(session, tenant, device_id)
+from cepaas.store.models import Credential, now_ms
 
 
 def issue_secret(
     database: Database, tenant: str, device_id: str, overlap_seconds: int | None
 ) -> tuple[Credential, str]:
     with database.write() as session:
-        return add_secret(session, lock(session, tenant, device_id), overlap_seconds)
-
-
-def add_secret(session: Session, device: Device, overlap_seconds: int | None) -> tuple[Credential, str]:
-    """The new credential and its secret, which is stored nowhere."""
-    secret = credentials.new_secret(Form.CLIENT_SECRET)
-    credential = credentials.new_credential(
-        secret, Form.CLIENT_SECRET, Role.DEVICE, tenant=device.tenant, client_id=device.client_id
-    )
-    add(session, credential, overlap_seconds)
+        credential, secret = devices.new_secret(devices.lock(session, tenant, device_id))
+        add(session, credential, overlap_seconds)
     return credential, secret
 
 
@@ -57,7 +41,7 @@ def page(database: Database, tenant: str, device_id: str, window: Window) -> Row
 
 def revoke(database: Database, tenant: str, device_id: str, credential_id: str) -> None:
     with database.write() as session:
-        if not tokens.revoke(session, lock(session, tenant, device_id).client_id, credential_id):
+        if not tokens.revoke(session, devices.lock(session, tenant, device_id).client_id, credential_id):
             raise NotFound(f'the device has no credential with the id "{credential_id}"')
 
 

@@ -8,6 +8,9 @@ from cepaas.core.sign_in import passwords
 from cepaas.store import Database, throttle
 from cepaas.store.models import Device
 
+PATTERN = "[0-9]{4,12}"
+RULE = "4 to 12 digits"
+
 
 class PinRefused(Refusal):
     status, code = 403, "pin"

@@ -11,6 +11,7 @@ from cepaas.core.devices import pins
 from cepaas.core.errors import Conflict, Invalid, LimitReached, NotFound
 from cepaas.core.quotas import service as quotas
 from cepaas.core.tenants import service as tenants
+from cepaas.operations import CRITICAL
 from cepaas.store import Database, commands, credentials, devices, policies
 from cepaas.store.credentials import Form
 from cepaas.store.devices import Ownership, Suspension
@@ -45,14 +46,16 @@ def create_all(session: Session, tenant: str, columns_by_id: Mapping[str, Mappin
     return created
 
 
-def give_secret(session: Session, device: Device) -> str:
-    """A client secret, which is stored nowhere."""
+def new_secret(device: Device) -> tuple[Credential, str]:
+    """A credential to save, and its secret, which is stored nowhere."""
     secret = credentials.new_secret(Form.CLIENT_SECRET)
-    session.add(
-        credentials.new_credential(
-            secret, Form.CLIENT_SECRET, Role.DEVICE, tenant=device.tenant, client_id=device.client_id
-        )
-    )
+    columns = {"tenant": device.tenant, "client_id": device.client_id}
+    return credentials.new_credential(secret, Form.CLIENT_SECRET, Role.DEVICE, **columns), secret
+
+
+def give_secret(session: Session, device: Device) -> str:
+    credential, secret = new_secret(device)
+    session.add(credential)
     return secret
 
 
@@ -71,7 +74,7 @@ def change(session: Session, device: Device, columns: Mapping[str, Any], verifie
         pins.require(device, verified_pin)
         changes["pin_hash"] = None
     elif changes.get("ownership") == Ownership.BYOD:
-        commands.cancel(session, Command.client_id == device.client_id, Command.kind.in_(commands.CRITICAL))
+        commands.cancel(session, Command.client_id == device.client_id, Command.kind.in_(CRITICAL))
     if "groups" in changes:
         policies.touch(session, device.tenant)
     if changes:

@@ -6,12 +6,12 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, BaseModel, Field, FiniteFloat, model_validator
 
-from cepaas.core.devices import limits
+from cepaas.core.devices import limits, pins
 from cepaas.core.web.shapes import Body, Id, Label, instant
 from cepaas.store import check_ins, models
 from cepaas.store.devices import Ownership, Suspension
 
-Pin = Annotated[str, Field(pattern=r"^[0-9]{4,12}$", description="4 to 12 digits.")]
+Pin = Annotated[str, Field(pattern=f"^{pins.PATTERN}$", description=f"{pins.RULE}.")]
 
 
 class Sensor(Body):

@@ -17,6 +17,7 @@ from sqlalchemy.orm import Session
 from cepaas.access import RIGHTS, Kind, Right, Role
 from cepaas.core.agreements import service as agreements
 from cepaas.core.context import Context
+from cepaas.core.devices import pins
 from cepaas.core.devices import service as devices
 from cepaas.core.enrollment import limits
 from cepaas.core.errors import Conflict, Forbidden, Invalid, NotFound, Refusal, Throttled
@@ -28,7 +29,6 @@ from cepaas.store.devices import describe
 from cepaas.store.models import Credential, Device, User, now_ms
 from cepaas.store.models.credentials import Acceptance, Agreement, DeviceRequest
 
-PIN_PATTERN = r"[0-9]{4,12}"
 _GUESSES = throttle.Allowance(limits.WRONG_CODES_MAX, limits.WRONG_CODE_SECONDS)
 
 
@@ -137,8 +137,8 @@ def _check(review: Review, choices: Choices) -> None:
         raise Invalid("choose whether the device is personal (byod) or company-owned (cope)")
     if review.registered and choices.ownership not in (None, review.registered.ownership):
         raise Conflict(f"the device is registered as {review.registered.ownership}, and enrolling cannot change that")
-    if review.needs_pin and not re.fullmatch(PIN_PATTERN, choices.pin or ""):
-        raise Invalid("the PIN should be 4 to 12 digits")
+    if review.needs_pin and not re.fullmatch(pins.PATTERN, choices.pin or ""):
+        raise Invalid(f"the PIN should be {pins.RULE}")
     if not review.needs_pin and choices.pin:
         # Or an admin could make themselves its owner, enroll it again with a PIN of their own, and wipe it.
         raise Conflict("the device has a PIN already, and enrolling cannot change it")

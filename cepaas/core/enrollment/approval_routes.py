@@ -7,6 +7,7 @@ from fastapi import APIRouter, Request
 from pydantic import BaseModel, Field
 
 from cepaas.core.agreements.routes import Agreement
+from cepaas.core.devices import pins
 from cepaas.core.enrollment import approval
 from cepaas.core.errors import Conflict, Forbidden, NotFound, Throttled, Unauthenticated, Unavailable
 from cepaas.core.web.guard import Core, PublicRoute
@@ -45,7 +46,7 @@ class Ticket(Body):
 class Approval(Ticket):
     agreement_version: int | None = Field(None, description="The version that the owner has read and accepts.")
     ownership: Literal["byod", "cope"] | None = None
-    pin: Secret | None = Field(None, description="4 to 12 digits.")
+    pin: Secret | None = Field(None, description=f"{pins.RULE}.")
 
 
 class ApprovedDevice(BaseModel):

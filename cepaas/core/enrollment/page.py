@@ -20,6 +20,7 @@ from fastapi.responses import HTMLResponse
 
 from cepaas.core import limits
 from cepaas.core.context import Context
+from cepaas.core.devices import pins
 from cepaas.core.enrollment import approval
 from cepaas.core.errors import Forbidden, Invalid, Refusal
 from cepaas.core.oauth.endpoints import PAGE_PATH, QR_PATH
@@ -32,6 +33,7 @@ router = APIRouter(include_in_schema=False)
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__), autoescape=True, undefined=jinja2.StrictUndefined
 )
+_TEMPLATES.globals.update(pin_pattern=pins.PATTERN, pin_rule=pins.RULE)
 _STYLE = files(__package__).joinpath("templates/style.css").read_text()
 _STYLE_HASH = base64.b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()
 _HEADERS = {

@@ -7,7 +7,6 @@ from sqlalchemy import delete, func, select, update
 from cepaas.core.certificates import service as certificates
 from cepaas.core.certificates import signing
 from cepaas.core.context import Context
-from cepaas.core.device_credentials import service as device_credentials
 from cepaas.core.devices import service as devices
 from cepaas.core.enrollment import limits
 from cepaas.core.errors import LimitReached, NotFound, Refusal, Unauthenticated
@@ -89,5 +88,5 @@ def _enroll(
         device = devices.create(session, token.tenant, device_id, hardware_id=hardware_id, groups=token.groups)
         audit.record(session, entry)
         if key is None:
-            return Enrolled(device, device_credentials.add_secret(session, device, None)[1])
+            return Enrolled(device, devices.give_secret(session, device))
         return Enrolled(device, certificates.add(session, core.sealer, device, key, certificates.DEFAULT_DAYS, None))

@@ -1,6 +1,5 @@
 """The device's side of the device grant: it gets a code, polls, and trades the code for tokens once."""
 
-import ipaddress
 from typing import Any
 
 from sqlalchemy import delete, func, select, update
@@ -8,6 +7,7 @@ from sqlalchemy import delete, func, select, update
 from cepaas.core.enrollment import limits
 from cepaas.core.errors import Throttled, Unavailable
 from cepaas.core.oauth import tokens
+from cepaas.core.sign_in.guesses import network_of
 from cepaas.store import Database, credentials
 from cepaas.store.models import Device, now_ms
 from cepaas.store.models.credentials import DeviceRequest
@@ -19,7 +19,7 @@ _REMEMBER_EXPIRED_MS = 600_000  # so that a device hears "expired_token" and not
 
 def start(database: Database, device_code: str, address: str, **columns: str | None) -> None:
     """Strangers can ask, so each request first clears away the old ones and the table cannot outgrow its limits."""
-    now, network = now_ms(), _network(address)
+    now, network = now_ms(), network_of(address)
     waiting = select(func.count()).where(DeviceRequest.expires_ms > now)
     with database.write() as session:
         session.execute(delete(DeviceRequest).where(DeviceRequest.expires_ms < now - _REMEMBER_EXPIRED_MS))
@@ -36,15 +36,6 @@ def start(database: Database, device_code: str, address: str, **columns: str | N
         )
         if not session.connection().execute(row).rowcount:
             raise Unavailable("by rare chance, the code that was drawn is in use; ask again")
-
-
-def _network(address: str) -> str:
-    """One IPv6 subscriber has a whole /64 to ask from."""
-    try:
-        parsed = ipaddress.IPv6Address(address)
-    except ValueError:
-        return address
-    return str(parsed.ipv4_mapped or ipaddress.IPv6Network((int(parsed), 64), strict=False))
 
 
 def find(database: Database, device_code: str) -> DeviceRequest | None:

@@ -88,7 +88,7 @@ class Command(Listed):
 
     id: Mapped[str] = mapped_column(unique=True)
     client_id: Mapped[str] = mapped_column(ForeignKey("devices.client_id", ondelete="CASCADE"))
-    kind: Mapped[str]  # a commands.Kind
+    kind: Mapped[str]  # an operations.Kind
     arguments: Mapped[dict[str, Any]] = mapped_column(JSON)
     requested_by: Mapped[str]
     state: Mapped[str]  # a commands.State; read it through `commands.state_of`, which knows of expiry
