@@ -4,10 +4,13 @@ import pty
 import subprocess
 from pathlib import Path
 
+import httpx
 from cryptography import x509
 
 from cepaas.cli.remote import output
 from cepaas.client import api
+from tests.core.harness import PASSWORD
+from tests.enrollment.steps import PIN, Gadget
 from tests.support.certificates import new_key, signing_request
 from tests.support.server import CEPAAS
 
@@ -82,6 +85,41 @@ def test_a_devices_credentials_and_operations(admin):
     admin("devices", "operations", "cancel", "phone", wipe["id"])
     _, pending = admin("devices", "operations", "list", "phone", "--state", "pending").stdout.splitlines()
     assert "message" in pending
+
+
+def test_an_enrollment_token_is_made_used_and_revoked(admin, server):
+    def enroll(device):
+        return httpx.post(f"{server.url}/api/v1/enrollments", json={"token": made["token"], "id": device}).status_code
+
+    made = admin.json("enrollment-tokens", "add", "meters", "--uses", 3, "--group", "north", "--expires-in", 600)
+    assert enroll("meter-1") == 201
+    assert admin("enrollment-tokens", "list").stdout.split()[6:11] == [made["id"], "meters", "north", "1", "3"]
+    admin("enrollment-tokens", "remove", made["id"], "--yes")
+    assert enroll("meter-2") == 401
+
+
+def test_an_agreement_reads_the_same_however_it_was_saved(admin):
+    text = "Ward 3 may ring this phone.\nDr Müller may locate it.\n"
+    assert "no agreement" in admin.error("agreements", "show")
+    admin("agreements", "publish", "-", input="A draft.")
+    for saved in (text.encode(), text.replace("\n", "\r\n").encode("utf-8-sig"), text.encode("utf-16")):
+        assert admin.json("agreements", "publish", "-", input=saved)["version"] == 2
+    assert "UTF-8" in admin.error("agreements", "publish", "-", input=text.encode("cp1252"))
+    assert admin("agreements", "show").stdout == text
+    assert admin("agreements", "show", "--version", 1).stdout == "A draft.\n"
+    assert len(admin("agreements", "list").stdout.splitlines()) == 3
+
+
+def test_the_companys_device_is_locked_without_the_pin_that_its_user_chose(admin, tenant):
+    tenant_path = f"/api/v1/tenants/{tenant.id}"
+    admin("agreements", "publish", "-", input="The ward may lock this device.")
+    with httpx.Client(base_url=tenant.server.url, headers={"Authorization": f"Bearer {tenant.token}"}) as http:
+        http.post(f"{tenant_path}/users", json={"name": "ann", "role": "assistant", "password": PASSWORD})
+    with httpx.Client(base_url=tenant.server.url) as http:
+        gadget = Gadget(http, device_id="tablet")
+        gadget.decide(gadget.review(tenant.id), agreement_version=1, ownership="cope", pin=PIN).raise_for_status()
+    assert admin("agreements", "acceptances", "--user", "ann").stdout.split()[6:] == ["ann", "tablet", "cope", "1"]
+    assert admin.json("devices", "operations", "send", "tablet", "lock", "--yes")["state"] == "pending"
 
 
 def test_a_policy_is_shown_edited_and_sent_back(admin):

@@ -15,6 +15,8 @@ _MODULES = {
     "users": "users",
     "api-keys": "api_keys",
     "devices": "devices",
+    "enrollment-tokens": "enrollment_tokens",
+    "agreements": "agreements",
     "policies": "policies",
     "apps": "apps",
     "data": "data",

@@ -33,7 +33,9 @@ def send(
         pin = None
         if kind in CRITICAL:
             confirm(api, f"{kind.capitalize()} the device {device}?", yes)
-            pin = ask_secret("The owner's PIN") if api.get("devices", device)["has_pin"] else None
+            found = api.get("devices", device)
+            if found["ownership"] == "byod" and found["has_pin"]:
+                pin = ask_secret("The owner's PIN")
         sent = api.post("devices", device, "operations", kind=kind, arguments=arguments, pin=pin, expires_in=expires_in)
         show(sent, as_json)
 
