@@ -6,7 +6,7 @@ import pytest
 from cepaas.core.enrollment import approval, limits
 from cepaas.core.oauth import device_codes, grants
 from cepaas.store.models import now_ms
-from tests.core.harness import new_address, problem
+from tests.core.harness import PASSWORD, new_address, problem
 from tests.enrollment.steps import PIN, SOFTWARE, Gadget, outcome, works
 
 
@@ -174,3 +174,15 @@ def test_agreements_are_limited(ward, monkeypatch):
     publish(ward, "First.")
     problem(ward.call("POST", "/agreements", json={"text": "Second."}), 409)
     assert ward.call("GET", "/agreements/1").json()["text"] == "First."
+
+
+@pytest.mark.parametrize("by_admin", [True, False], ids=["reset", "change"])
+def test_a_ticket_ends_with_the_password_that_got_it(core, ward, ann, by_admin):
+    gadget = Gadget(core.client)
+    review = gadget.review(ward.id)
+    if by_admin:
+        ward.call("POST", "/users/ann/password-reset").raise_for_status()
+    else:
+        change = {"current_password": PASSWORD, "new_password": "otter violin cupboard"}
+        core.call("POST", "/api/v1/me/password", ward.sign_in().json()["token"], json=change).raise_for_status()
+    problem(gadget.decide(review, ownership="byod", pin=PIN), 404)

@@ -11,6 +11,7 @@ from cepaas.core.context import Context
 from cepaas.core.errors import Forbidden, Invalid, Throttled, Unauthenticated
 from cepaas.core.sign_in import guesses, passwords, rules
 from cepaas.core.tenants import service as tenants
+from cepaas.core.users import service as users
 from cepaas.store import Database, audit, credentials, throttle
 from cepaas.store.credentials import Form
 from cepaas.store.models import Credential, User, now_ms
@@ -144,6 +145,7 @@ def _replace_password(database: Database, verified: User, password_hash: str, ca
             raise Forbidden(_WRONG_CURRENT)
         user.password_hash = password_hash
         credentials.revoke(session, Credential.user_id == user.id, Credential.id != caller.credential_id)
+        users.void_tickets(session, user)
 
 
 def _reset_holder(database: Database, token: str) -> User | None:

@@ -1,6 +1,7 @@
 import secrets
 
 from sqlalchemy import func, select
+from sqlalchemy import update as sql_update
 from sqlalchemy.orm import Session
 
 from cepaas.access import Principal, Role
@@ -10,6 +11,7 @@ from cepaas.core.paging import Rows, Window, read_page
 from cepaas.core.tenants import service as tenants
 from cepaas.store import Database, credentials, devices
 from cepaas.store.models import Credential, User, now_ms
+from cepaas.store.models.credentials import DeviceRequest
 
 _RESET_PREFIX = "cepaas_reset_"
 
@@ -79,8 +81,14 @@ def remove(database: Database, tenant: str, name: str, caller: Principal) -> Non
         session.delete(user)
 
 
+def void_tickets(session: Session, user: User) -> None:
+    """Whoever signed in to enroll a device, and has yet to decide, must sign in again."""
+    session.execute(sql_update(DeviceRequest).where(DeviceRequest.user_id == user.id).values(ticket_digest=None))
+
+
 def _sign_out_everywhere(session: Session, user: User) -> None:
     credentials.revoke(session, Credential.user_id == user.id)
+    void_tickets(session, user)
     credentials.announce(session)  # even with no token left, the broker may keep a session of theirs
 
 
