@@ -135,6 +135,15 @@ def test_a_first_pin_set_by_id_alone_does_not_reach_the_device_that_held_the_id(
     assert core.grant("phone", phone["client_secret"]).status_code == 401
 
 
+def test_a_first_pin_set_with_a_new_secret_does_not_reach_the_holder_of_the_old_one(core, ward, ann):
+    phone = ward.call("POST", "/devices", json={"id": "phone", "ownership": "byod"}).json()
+    token = ward.access_token(phone)
+    second = ward.call("POST", "/devices/phone/secrets", json={}).json()
+    assert works(ward, Gadget(core.client, ("phone", second["client_secret"])).approve(ward.id).poll())
+    assert core.grant("phone", phone["client_secret"]).status_code == 401
+    assert not works(ward, {"access_token": token})
+
+
 def test_a_registered_device_finds_its_owner_by_showing_its_secret(core, ward, other_ward, ann):
     other_ward.add_user("ann")
     pump = ward.enroll("pump")

@@ -105,9 +105,10 @@ def _approve(database: Database, seen: Review, choices: Choices, pin_hash: str |
             device = devices.create(session, user.tenant, request.device_id, **fields)
         else:
             describe(session, device, {"owner": user.name})
-            if device.ownership == "byod" and review.needs_pin and request.client_id is None:
-                # Only an id was shown, so this PIN must not reach whatever else is connected under that id.
-                credentials.revoke(session, Credential.client_id == device.client_id)
+            if device.ownership == "byod" and review.needs_pin:
+                # An admin can make a secret for any device, so this PIN must reach only the holder of what was shown.
+                others = Credential.id.is_distinct_from(request.secret_id)
+                credentials.revoke(session, Credential.client_id == device.client_id, others)
         device.pin_hash = device.pin_hash or pin_hash
         request.approved, request.client_id, request.ticket_digest = True, device.client_id, None
         if agreement:

@@ -50,7 +50,7 @@ class DeviceAuthorization(DeviceAuthorizationEndpoint[Client, object]):
 def _asker(request: Request) -> dict[str, str | None]:
     client, hardware_id = request.client, request.form.get("hardware_id")
     if device := client.principal:
-        return {"device_id": device.id, "client_id": device.identity}
+        return {"device_id": device.id, "client_id": device.identity, "secret_id": device.credential_id}
     if not client.client_id:
         raise InvalidRequestError("Send 'client_id': the name of the device's software.")
     device_id = request.form.get("device_id") or f"device-{secrets.token_hex(4)}"

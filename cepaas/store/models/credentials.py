@@ -66,6 +66,7 @@ class DeviceRequest(Listed):
     hardware_id: Mapped[str | None]
     # The registered device: known from the start if it showed its secret, and otherwise once it is approved.
     client_id: Mapped[str | None] = mapped_column(ForeignKey("devices.client_id", ondelete="CASCADE"), index=True)
+    secret_id: Mapped[str | None]  # the credential that it showed, if any
     user_id: Mapped[str | None] = mapped_column(ForeignKey("users.id", ondelete="CASCADE"))
     ticket_digest: Mapped[bytes | None] = mapped_column(unique=True)  # lets that user decide
     approved: Mapped[bool | None]

@@ -583,6 +583,7 @@ def _create_device_requests() -> None:
         sa.Column("device_id", sa.Text(), nullable=False),
         sa.Column("hardware_id", sa.Text()),
         sa.Column("client_id", sa.Text()),
+        sa.Column("secret_id", sa.Text()),
         sa.Column("user_id", sa.Text()),
         sa.Column("ticket_digest", sa.LargeBinary()),
         sa.Column("approved", sa.Boolean()),
