@@ -55,6 +55,17 @@ def test_a_token_says_who_it_is_until_sign_out(ward):
     problem(me(ward, token), 401)
 
 
+def test_an_organisation_is_typed_in_any_case_unless_it_has_a_twin(ward):
+    def sign_in(organisation):
+        body = {"organisation": organisation, "user": "ann", "password": PASSWORD}
+        return ward.core.call("POST", "/api/v1/sign-in", None, {"test-address": ward.address}, json=body)
+
+    ward.add_user()
+    assert sign_in(ward.id.capitalize()).json()["tenant"] == ward.id
+    ward.core.call("POST", "/api/v1/tenants", json={"id": ward.id.upper()}).raise_for_status()
+    assert [sign_in(each).status_code for each in (ward.id, ward.id.upper(), ward.id.capitalize())] == [200, 401, 401]
+
+
 def test_a_key_cannot_sign_out_or_change_a_password(ward):
     problem(ward.core.call("POST", "/api/v1/sign-out", ward.token), 422)
     problem(change(ward, OPERATOR, PASSWORD), 422)

@@ -56,4 +56,5 @@ def network_of(address: str | None) -> str:
 
 
 def _key(*parts: str) -> str:
-    return ascii(("password", *parts))
+    """In one case, or the way that spellings share an allowance would tell which organisations exist."""
+    return ascii(("password", *parts)).lower()

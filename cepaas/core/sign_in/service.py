@@ -2,7 +2,7 @@ import re
 from typing import NamedTuple
 
 from fastapi.concurrency import run_in_threadpool
-from sqlalchemy import select
+from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from cepaas.access import ID_PATTERN, USER_NAME_PATTERN, Kind, Principal, Role
@@ -14,7 +14,7 @@ from cepaas.core.tenants import service as tenants
 from cepaas.core.users import service as users
 from cepaas.store import Database, audit, credentials, throttle
 from cepaas.store.credentials import Form
-from cepaas.store.models import Credential, User, now_ms
+from cepaas.store.models import Credential, Tenant, User, now_ms
 from cepaas.store.throttle import Allowance
 
 _WRONG = "the organisation, the user name or the password is wrong"
@@ -29,7 +29,7 @@ class _Account(NamedTuple):
 
 async def verify(core: Context, organisation: str, user_name: str, password: str, address: str | None) -> User:
     """The user whose password this is. Raises Unauthenticated or Throttled, and audits that."""
-    tenant = organisation.strip()
+    tenant = await run_in_threadpool(_tenant_meant, core.database, organisation.strip())
     account = await run_in_threadpool(_look_up, core.database, tenant, user_name.strip().lower(), address)
     try:
         user = await _guess(core.database, account, password)
@@ -98,6 +98,16 @@ async def redeem_reset(core: Context, token: str, password: str, address: str | 
             return
     core.refusals.note(audit.Entry(None, "redeem_password_reset", detail=_BAD_RESET, address=address))
     raise Unauthenticated(_BAD_RESET)
+
+
+def _tenant_meant(database: Database, typed: str) -> str:
+    """People type an organisation in any case. Only where two ids differ in nothing else must they be exact."""
+    if not re.fullmatch(ID_PATTERN, typed):
+        return typed
+    alike = select(Tenant.id).where(func.lower(Tenant.id) == typed.lower(), Tenant.deleted_ms.is_(None))
+    with database.read() as session:
+        found = session.scalars(alike.limit(2)).all()
+    return found[0] if len(found) == 1 else typed
 
 
 def _look_up(database: Database, tenant: str, name: str, address: str | None) -> _Account:
