@@ -10,7 +10,7 @@ from cepaas_broker.shared import Shared
 from cepaas_broker.wills import Will
 from cepaas_broker.wire.packets import Connect, Refusal, Refused
 
-ACTION = "connect_mqtt"
+ACTION = "connect"
 
 
 async def identify(shared: Shared, peer: Peer, connect: Connect) -> Principal:
@@ -26,7 +26,7 @@ async def identify(shared: Shared, peer: Peer, connect: Connect) -> Principal:
     if isinstance(found, Stranger):
         shown = "the certificate is unknown" if certificate else "the user name or password is wrong"
         detail = f"{shown}, revoked, expired or suspended"
-        peer.audit(ACTION, found.device, detail, found.tenant)
+        peer.audit(ACTION, found.device and f"devices/{found.device}", detail, found.tenant)
         raise Refused(Refusal.BAD_CREDENTIALS, detail)
 
     peer.principal = found

@@ -30,7 +30,8 @@ class Peer:
     def audit(self, action: str, target: str | None, detail: str, tenant: str | None = None) -> None:
         """`tenant` is whose log it belongs in while nobody has signed in."""
         tenant = self.principal.tenant if self.principal else tenant
-        entry = Entry(tenant, action, target and target[:200], detail, address=self.connection.origin.address)
+        address = self.connection.origin.address
+        entry = Entry(tenant, f"mqtt_{action}", target and target[:200], detail, address=address)
         self.refusals.note(entry.by(self.principal))
 
     def log_once(self, what: str, detail: str) -> None:

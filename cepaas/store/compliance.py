@@ -85,4 +85,4 @@ def _judge(session: Session, device: Device, record: ComplianceRecord, *, just_r
 
 
 def _audit(session: Session, device: Device, action: str, detail: str) -> None:
-    audit.record(session, audit.Entry(device.tenant, action, device.id, detail, actor_kind="policy"))
+    audit.record(session, audit.Entry(device.tenant, action, f"devices/{device.id}", detail, actor_kind="policy"))

@@ -163,9 +163,9 @@ def test_refusals_reach_the_tenants_audit_log(rig, ward, other_ward):
     ask(device, mqtt5.subscribe(other_ward.falls))
     entries = ward.refusals()
     assert {(each.action, each.actor, each.target, each.address) for each in entries} == {
-        ("connect_mqtt", None, "gw-1", "127.0.0.1"),
-        ("publish", "gw-1", other_ward.raw, "127.0.0.1"),
-        ("subscribe", "gw-1", other_ward.falls, "127.0.0.1"),
+        ("mqtt_connect", None, "devices/gw-1", "127.0.0.1"),
+        ("mqtt_publish", "gw-1", other_ward.raw, "127.0.0.1"),
+        ("mqtt_subscribe", "gw-1", other_ward.falls, "127.0.0.1"),
     }
     assert sum(each.count for each in entries) == 5
     assert "mistyped" not in repr(entries)

@@ -95,7 +95,7 @@ def test_policies_and_the_audit_log_see_the_client_behind_the_proxy(own_broker):
     device = rig.socket()
     assert device.ask(v2("192.0.2.8", USED_TLS), hello) == wire.ACCEPTED
     assert device.subscribe("elsewhere") == [wire.REFUSED]
-    assert [entry.address for entry in ward.refusals() if entry.action == "subscribe"] == ["192.0.2.8"]
+    assert [entry.address for entry in ward.refusals() if entry.action == "mqtt_subscribe"] == ["192.0.2.8"]
 
     for scheme, answer in (("https", wire.ACCEPTED), ("http", wire.refusal(5))):
         with rig.websocket(additional_headers={"X-Forwarded-Proto": scheme}) as client:

@@ -114,3 +114,16 @@ def test_a_wrong_pin_is_a_refusal_and_no_pin_is_quoted(ward):
         ("done", "id, ownership=byod, pin"),
         ("refused", "the PIN is wrong"),
     ]
+
+
+def test_an_import_is_in_the_trail_of_each_device_that_it_changes(ward):
+    token = ward.user_token()
+    for rows, dry_run in (("gw-1,Bed,", True), ("gw-1,Bed,", False), ("gw-1,Bed,", False), ("gw-1,Bed,ann", False)):
+        ward.call("POST", "/device-imports", token, content=f"id,name,owner\n{rows}", params={"dry_run": dry_run})
+    assert entries(ward, "actor", "detail", target="devices/gw-1") == [("ann", "created"), ("ann", "changed owner")]
+
+
+def test_a_device_with_its_tenants_id_has_a_trail_too(ward):
+    ward.enroll(ward.id)
+    ward.call("POST", f"/devices/{ward.id}/suspend")
+    assert entries(ward, "target", target="devices") == [(f"devices/{ward.id}",), (f"devices/{ward.id}/suspend",)]

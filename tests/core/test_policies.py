@@ -159,7 +159,7 @@ def test_a_policy_warns_then_suspends_and_the_device_comes_back(ward, token):
 
     assert report(ward, token, applications=[]) == "compliant"
     ward.call("POST", "/streams/HR", token, content=b"{}").raise_for_status()
-    actions = [each["action"] for each in ward.items("/audit") if each["actor_kind"] == "policy"]
+    actions = [each["action"] for each in ward.items("/audit", target="devices/gw-1") if each["actor_kind"] == "policy"]
     assert actions == ["warn_device", "suspend_device", "resume_device"]
 
 

@@ -13,7 +13,7 @@ from cepaas.core.errors import Invalid, Refusal
 from cepaas.core.tenants import service as tenants
 from cepaas.formats.inventories import Item, read_inventory
 from cepaas.formats.options import RecordingError
-from cepaas.store import Database
+from cepaas.store import Database, audit
 from cepaas.store.models import Device
 
 # The engine waits for the same lock to write alarms, and SQLite's waiters must find it free when they look.
@@ -42,7 +42,8 @@ class ImportReport(BaseModel):
     notes: list[str] = []
 
 
-def run(database: Database, tenant: str, content: bytes, *, dry_run: bool) -> ImportReport:
+def run(database: Database, tenant: str, content: bytes, entry: audit.Entry, *, dry_run: bool) -> ImportReport:
+    """`entry` says who is importing. Each device that changes gets one like it in the audit log."""
     try:
         inventory = read_inventory(content)
     except RecordingError as error:
@@ -51,12 +52,14 @@ def run(database: Database, tenant: str, content: bytes, *, dry_run: bool) -> Im
     report = ImportReport(errors=errors, notes=inventory.notes)
     for start in range(0, len(inventory.items), _DEVICES_PER_WRITE):
         time.sleep(_PAUSE_SECONDS if start else 0)
-        _apply(database, tenant, inventory.items[start : start + _DEVICES_PER_WRITE], report, dry_run=dry_run)
+        _apply(database, tenant, inventory.items[start : start + _DEVICES_PER_WRITE], report, entry, dry_run=dry_run)
     report.errors.sort(key=lambda error: error.line)
     return report
 
 
-def _apply(database: Database, tenant: str, items: Sequence[Item], report: ImportReport, *, dry_run: bool) -> None:
+def _apply(
+    database: Database, tenant: str, items: Sequence[Item], report: ImportReport, entry: audit.Entry, *, dry_run: bool
+) -> None:
     with database.write() as session, session.begin_nested() as changes:
         home = tenants.lock(session, tenant)
         if dry_run:
@@ -66,10 +69,13 @@ def _apply(database: Database, tenant: str, items: Sequence[Item], report: Impor
         for item in items:
             try:
                 columns = _checked(item, list(item.sensors.values()))
-                if item.id in known:
-                    _update(session, known[item.id], item, columns, report)
-                else:
+                if item.id not in known:
                     new.append((item, columns))
+                elif changed := _update(session, known[item.id], item, columns):
+                    report.updated.append(item.id)
+                    _audit(session, entry, item, f"changed {', '.join(changed)}")
+                else:
+                    report.unchanged += 1
             except Refusal as refusal:
                 report.errors.append(RowError(line=item.line, id=item.id, message=str(refusal)))
             except ValidationError as error:
@@ -77,19 +83,21 @@ def _apply(database: Database, tenant: str, items: Sequence[Item], report: Impor
         for item, device in _create(session, tenant, new, report):
             client_id, secret = (None, None) if dry_run else (device.client_id, service.give_secret(session, device))
             report.created.append(Created(line=item.line, id=item.id, client_id=client_id, client_secret=secret))
+            _audit(session, entry, item, "created")
         if dry_run:
             changes.rollback()
 
 
-def _update(session: Session, device: Device, item: Item, columns: dict[str, Any], report: ImportReport) -> None:
+def _update(session: Session, device: Device, item: Item, columns: dict[str, Any]) -> list[str]:
     if item.sensors:
         sensors = {sensor["id"]: sensor for sensor in device.sensors}
         sensors |= {name: sensors.get(name, {}) | sensor for name, sensor in item.sensors.items()}
         columns = _checked(item, list(sensors.values()))
-    if service.change(session, device, columns):
-        report.updated.append(item.id)
-    else:
-        report.unchanged += 1
+    return service.change(session, device, columns)
+
+
+def _audit(session: Session, entry: audit.Entry, item: Item, detail: str) -> None:
+    audit.record(session, entry._replace(target=f"devices/{item.id}", detail=detail))
 
 
 def _create(

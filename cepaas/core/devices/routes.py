@@ -10,8 +10,9 @@ from cepaas.core.devices.shapes import Device, DeviceChange, EnrolledDevice, New
 from cepaas.core.errors import Conflict, Invalid, Throttled
 from cepaas.core.paging import read_page
 from cepaas.core.sign_in import passwords
+from cepaas.core.web import trail
 from cepaas.core.web.bodies import read_body
-from cepaas.core.web.guard import Core, GuardedRoute, needs
+from cepaas.core.web.guard import Caller, Core, GuardedRoute, needs
 from cepaas.core.web.problems import documented
 from cepaas.core.web.shapes import TENANT_PATH, Id, Page, Paging
 from cepaas.store import models
@@ -92,7 +93,10 @@ async def change_pin(tenant: Id, device: Id, body: PinChange, core: Core) -> Non
 
 
 @router.post("/device-imports", openapi_extra={**needs(Right.MANAGE), "requestBody": _CSV})
-async def import_devices(tenant: Id, request: Request, core: Core, dry_run: bool = False) -> importing.ImportReport:
+async def import_devices(
+    tenant: Id, request: Request, caller: Caller, core: Core, dry_run: bool = False
+) -> importing.ImportReport:
     """Create the devices of a CSV file that are new, and update the others. It is safe to repeat."""
     content = await read_body(request, limits.IMPORT_BYTES_MAX)
-    return await run_in_threadpool(importing.run, core.database, tenant, content, dry_run=dry_run)
+    entry = trail.entry_for(request, "import_device", caller)
+    return await run_in_threadpool(importing.run, core.database, tenant, content, entry, dry_run=dry_run)

@@ -65,8 +65,8 @@ def enroll(database: Database, tenant: str, device_id: str, **columns: Any) -> t
         return device, give_secret(session, device)
 
 
-def change(session: Session, device: Device, columns: Mapping[str, Any], verified_pin: str | None = None) -> bool:
-    """Says whether anything differs. A refusal leaves the session as it was."""
+def change(session: Session, device: Device, columns: Mapping[str, Any], verified_pin: str | None = None) -> list[str]:
+    """Gives the columns that differ. A refusal leaves the session as it was."""
     wanted = _with_known_owner(session, device.tenant, columns)
     wanted |= {name: sorted(set(wanted[name])) for name in ("groups", "tags") if name in wanted}
     changes = {name: value for name, value in wanted.items() if value != getattr(device, name)}
@@ -79,7 +79,7 @@ def change(session: Session, device: Device, columns: Mapping[str, Any], verifie
         policies.touch(session, device.tenant)
     if changes:
         devices.describe(session, device, changes)
-    return bool(changes)
+    return list(changes)
 
 
 def edit(

@@ -22,7 +22,7 @@ def address_of(request: Request) -> str | None:
 def note_refusal(context: Context, request: Request, action: str, caller: Principal | None, refusal: Refusal) -> None:
     if refusal.status not in (401, 403, 429) and not isinstance(refusal, NoSuchTenant | LimitReached):
         return  # a mistake, not a wall
-    entry = _entry(request, action, caller)._replace(detail=str(refusal))
+    entry = entry_for(request, action, caller)._replace(detail=str(refusal))
     if isinstance(refusal, NoSuchTenant) and caller and caller.tenant:
         # Both tenants hear of it, but the one that was tried does not learn who its neighbours are.
         context.refusals.note(entry._replace(tenant=caller.tenant, target=request.scope["path"]))
@@ -34,7 +34,7 @@ def record_change(
     context: Context, request: Request, action: str, caller: Principal, body: bytes, response: Response | None
 ) -> None:
     """`response` is None when the request failed at a point where the change may already have been saved."""
-    entry = _entry(request, action, caller)
+    entry = entry_for(request, action, caller)
     details = [
         f"{name}={value}" if name in _QUOTED_FIELDS and not isinstance(value, dict) else name
         for name, value in _fields(body).items()
@@ -46,13 +46,13 @@ def record_change(
         if "version" in answer:
             details.append(f"version={answer['version']}")
         made = answer.get("id", answer.get("name"))
-        if request.method == "POST" and made is not None and made not in request.path_params.values():
+        if request.method == "POST" and response.status_code == 201 and made is not None:
             entry = entry._replace(target=f"{entry.target}/{made}")
     with context.database.write() as session:
         audit.record(session, entry._replace(detail=", ".join(details) or None))
 
 
-def _entry(request: Request, action: str, caller: Principal | None) -> audit.Entry:
+def entry_for(request: Request, action: str, caller: Principal | None) -> audit.Entry:
     tenant = request.path_params.get("tenant")
     path = request.scope["path"].removeprefix("/api/v1").removeprefix("/")
     if tenant is None:
