@@ -86,5 +86,5 @@ def create_application(settings: Settings, database: Database, producer: Produce
         for router in vars(module).values():
             if isinstance(router, APIRouter):
                 application.include_router(router)
-    openapi.complete(application.openapi())  # FastAPI keeps the document, and serves that same one
+    openapi.install(application)
     return application

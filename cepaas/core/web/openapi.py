@@ -1,6 +1,9 @@
 """Complete FastAPI's OpenAPI document with what it cannot see: the guard, and errors as problem details."""
 
+from functools import cache
 from typing import Any
+
+from fastapi import FastAPI
 
 from cepaas.core.web.guard import RIGHT_KEY
 from cepaas.core.web.problems import Problem, described
@@ -19,7 +22,19 @@ _SECURITY_SCHEMES = {
 }
 
 
-def complete(document: dict[str, Any]) -> None:
+def install(application: FastAPI) -> None:
+    """The document is made when it is first asked for: that takes most of a second, which a restart cannot spare."""
+    generate = application.openapi
+
+    @cache
+    def document() -> dict[str, Any]:
+        _complete(generated := generate())
+        return generated
+
+    application.openapi = document  # type: ignore[method-assign]
+
+
+def _complete(document: dict[str, Any]) -> None:
     schemas = document["components"]["schemas"]
     del schemas["HTTPValidationError"], schemas["ValidationError"]
     schemas["Problem"] = Problem.model_json_schema()
