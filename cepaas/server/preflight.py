@@ -4,6 +4,7 @@ import contextlib
 import errno
 import fcntl
 import itertools
+import logging
 import socket
 import time
 from collections.abc import Collection, Iterator
@@ -14,6 +15,8 @@ from cepaas.settings import RoleName, Settings, SetupError
 from cepaas.store import StoreError, open_database
 
 CLAIM_SECONDS_MAX = 2  # the roles of a server that was just killed need a moment to go
+
+log = logging.getLogger(__name__)
 
 
 @contextlib.contextmanager
@@ -54,6 +57,8 @@ def check_storage(settings: Settings) -> None:
     if (settings.data / UNFINISHED).exists():
         raise SetupError(f"a restore into {settings.data} has not finished: wait, or start over if it was killed")
     open_producer(settings).close()
+    if settings.queue_mode == "non-persistent":
+        log.warning("The queue is non-persistent: acknowledged readings are lost if ActiveMQ stops while it holds them")
     try:
         open_database(settings.database_url).close()
     except StoreError as error:

@@ -2,6 +2,7 @@
 
 from cepaas import metrics
 from cepaas.metrics import exposition, readiness
+from cepaas.queue import records_on_the_way
 from cepaas.queue.valve import Valve
 from cepaas.settings import Settings
 
@@ -21,7 +22,8 @@ def troubles(settings: Settings, valve: Valve) -> list[str]:
     return found
 
 
-def set_gauges(valve: Valve) -> None:
-    metrics.queue_depth.set(sum(backlog.records for backlog in valve.backlogs.values()))
+def set_gauges(settings: Settings, valve: Valve) -> None:
+    unread = sum(backlog.records for backlog in valve.backlogs.values())
+    metrics.queue_depth.set(records_on_the_way(settings) + unread)
     metrics.tenants_held_back.set(len(valve.behind))
     metrics.disk_full.set(valve.disk_full)
