@@ -98,9 +98,9 @@ class Program:
         else:
             selector = Selector(code, query, instances, outlet, raw=False, sliding=False)
             punctual = self._punctual(query)
-            receive = PatternGenerator(
-                code, source, query.selection, instances, selector, self._app.inputs, punctual
-            ).receive
+            generator = PatternGenerator(code, source, query.selection, instances, selector, self._app.inputs, punctual)
+            generator.write_upkeep()
+            receive = generator.receive
         instances.finish()
         self.instances.append(instances)
 

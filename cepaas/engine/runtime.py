@@ -9,7 +9,7 @@ from cepaas.engine import attributes, evidence
 from cepaas.engine.events import ORIGIN, STREAM, TS, Event
 from cepaas.engine.program import Program
 from cepaas.engine.resends import Resends
-from cepaas.engine.snapshots import FORMAT_VERSION, EventReader, EventWriter, SnapshotError
+from cepaas.engine.snapshots import FORMAT_VERSION, EventReader, EventWriter, SnapshotError, without_collection
 from cepaas.engine.sweeper import Sweeper
 from cepaas.engine.timers import Timers
 from cepaas.language import changes
@@ -66,7 +66,7 @@ class Runtime:
         return self._take_outputs()
 
     def excuse(self, start_ms: int, end_ms: int, grace_ms: int) -> None:
-        """Nothing could be heard in this period. Rules about silence do not count it, and wait a little longer still."""
+        """Nothing could be heard in this period. Rules about silence do not count it, and then give some grace."""
         self._timers.grace_ms = max(self._timers.grace_ms, end_ms + grace_ms)
         for instances in self._queries:
             if instances.on_outage:
@@ -90,6 +90,7 @@ class Runtime:
         self._sweeper.sweep(self.now_ms, everything=True)
         return self._sweeper.held + sum(map(len, self._program.keys.values())) + self.resends.sweep(self.now_ms)
 
+    @without_collection()
     def snapshot(self) -> Snapshot:
         """The whole state as plain data, in terms of the plan and not of the generated code."""
         self.held()
@@ -144,9 +145,13 @@ class Runtime:
             for number, instances in enumerate(snapshot["queries"])
         ]
         snapshot["timers"] = [timer for timer in snapshot["timers"] if timer[1:] not in dropped]
+        gone = {key for _, key in dropped} - {saved[0] for instances in snapshot["queries"] for saved in instances}
+        for _, keys in snapshot["partitions"]:
+            keys[:] = [key for key in keys if key not in gone]
         snapshot["raw_events"] = [blank(event) if erased(event) else event for event in snapshot["raw_events"]]
         return self.restore(self.app, snapshot)
 
+    @without_collection()
     def _load(self, snapshot: Snapshot, old: App, carried: Mapping[int, int]) -> None:
         """`carried` gives, for each query that has state to take over, its number in the old app."""
         app, old_keys = self.app, dict(snapshot["partitions"])

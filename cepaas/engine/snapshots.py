@@ -1,6 +1,8 @@
 """Events in a snapshot. Each is stored once, in a table, and state refers to it by number."""
 
-from collections.abc import Container, Iterable
+import gc
+from collections.abc import Container, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from cepaas.engine.events import ORIGIN, STREAM, Event
@@ -10,6 +12,18 @@ FORMAT_VERSION = 1
 
 class SnapshotError(ValueError):
     """A snapshot that this release, or this app, cannot continue from."""
+
+
+@contextmanager
+def without_collection() -> Iterator[None]:
+    """Walking a large state makes many containers and no cycles. Looking for cycles would double the time."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 class EventWriter:

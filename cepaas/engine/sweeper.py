@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from cepaas.engine.events import NEVER_MS
+from cepaas.engine.snapshots import without_collection
 from cepaas.engine.state import Instances
 
 # A sweep takes time in proportion to what the query holds, so the wait for the next one grows with that.
@@ -61,6 +62,7 @@ class Sweeper:
         self.due_ms = min((turn.at_ms for turn in self._turns), default=NEVER_MS)
 
 
+@without_collection()
 def _sweep(instances: Instances, now_ms: int) -> int:
     """A key whose state is as good as new is forgotten. State that waits for a timer is never as good as new."""
     sweeps = [part.sweep for part in reversed(instances.parts.values())]  # the window first: it empties the groups

@@ -109,7 +109,8 @@ class Deployment:
 
     def erase(self, device: str | None, now_ms: int) -> None:
         if self._runtime and device is None:
-            self._runtime = Runtime(self.app, now_ms, f"{self._seed}/{now_ms}")
+            self._runtime = Runtime(self.app, self._paused_ms or now_ms, f"{self._seed}/{now_ms}")
         elif self._runtime:
+            self._runtime.now_ms = self._paused_ms or now_ms  # it lags while nothing is due
             self._runtime = self._runtime.without(lambda event: origins.names(event, device), origins.blanked)
             self._runtime.resends.forget(device)

@@ -20,6 +20,7 @@ class Apps:
         self.random = random
         self.pick = random.choice
         self.streams = list(RAW)
+        self.batched = False  # then rows can be late, and a wait and `within` would go by different clocks
 
     def maybe(self, chance, text):
         return text if self.random.random() < chance else ""
@@ -72,6 +73,7 @@ class Apps:
         windows = (f"length({size})", f"time({time})", f"lengthBatch({size}{self.maybe(0.25, ', true')})")
         window = self.pick((*windows, f"timeBatch({time}{self.maybe(0.3, ', 300')}{self.maybe(0.25, ', true')})"))
         window = self.maybe(0.8, f"#window.{window}{self.maybe(0.15, f'[{self.condition([str()])}]')}")
+        self.batched |= "Batch" in window
         return f"{self.stream()}{self.maybe(0.4, f'[{self.condition([str()])}]')}{window}", [""], bool(window)
 
     def pattern(self):
@@ -81,14 +83,33 @@ class Apps:
             steps.append(self.step(events, optional=False))
             steps += [self.step(events, optional=True) for _ in self.maybe(0.1, "y")]
             groups.append(f"{self.maybe(0.15 if position else 0.85, 'every')} ({' -> '.join(steps)})")
+        if not events:
+            groups.append(self.capture(events, [], ""))
         return " -> ".join(groups) + self.maybe(0.7, f" within {self.pick((1, 3, 8, 20))} sec"), events, False
 
     def step(self, events, optional):
+        if not optional and not self.batched and self.maybe(0.2, "yes"):
+            return self.absence(events)
         if not optional and self.maybe(0.2, "yes"):
             earlier = list(events)
             return f" {self.pick(('and', 'or'))} ".join(self.capture(events, earlier, "") for _ in range(2))
         counts = ("<:2>", "<0:>") if optional else ("", "", "", "<2>", "<1:3>", "<2:3>", "<1:>", "<2:>")
         return self.capture(events, list(events), self.pick(counts))
+
+    def absence(self, events):
+        earlier = list(events)
+
+        def absent(duration):
+            condition = self.maybe(0.6, f"[{self.condition(['', *earlier[-6:]])}]")
+            return f"not {self.stream()}{condition}{duration and f' for {duration}'}"
+
+        timed = absent(self.pick(("500 millisec", "1 sec", "2 sec")))
+        if self.maybe(0.5, "yes"):
+            return timed
+        if self.maybe(0.25, "yes"):
+            return f"{absent('')} and {self.capture(events, earlier, '')}"
+        sides = [timed, absent("1500 millisec") if self.maybe(0.3, "yes") else self.capture(events, earlier, "")]
+        return f" {self.pick(('and', 'or'))} ".join(self.random.sample(sides, 2))
 
     def capture(self, events, earlier, count):
         name = f"e{len(events)}"

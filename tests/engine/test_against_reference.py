@@ -23,12 +23,10 @@ def test_generated_apps_agree_with_the_reference_interpreter(share):
         if len(got) > 1_000:  # `every` upon `every`: too many for the referee
             continue
         want = interpret(app, records)
-        partitioned = "partition" in source  # timers of different keys that fall due together have no order
-        assert same(by_stream(got, partitioned), by_stream(want, partitioned)), where
-        if not partitioned:
-            for output, expected in zip(got, want, strict=True):
-                causes = {(cause["stream"], cause["data"]["id"]) for cause in output["evidence"]}
-                assert causes <= expected["causes"] if output["cut"] else causes == expected["causes"], where
+        assert same(by_stream(got), by_stream(want)), where
+        for output, expected in zip(got, want, strict=True):
+            causes = {(cause["stream"], cause["data"]["id"]) for cause in output["evidence"]}
+            assert causes <= expected["causes"] if output["cut"] else causes == expected["causes"], where
         assert drive(app, records, chance) == got, where
         productive += bool(got)
     assert productive > APPS / 8

@@ -46,6 +46,11 @@ MISTAKES = [
     ("from ^every a=HR<0:2> -> b=HR select b.value insert into Out;", "without any event"),
     ("^from HR insert into HR;", "circle"),
     ("from HR#window.time(1 ^M\u0130N) insert into Out;", "min"),
+    ("from a=HR -> ^not HR select a.value insert into Out;", "how long"),
+    ("@unique(^'valu') define stream S (value int);", 'did you mean "value"?'),
+    ("@unique('value', within=^'soon') define stream S (value int);", "not a duration"),
+    ("^@export define stream S (value int);", "no query inserts"),
+    ("^@export from HR insert into Out;", "define stream"),
     ("^// note", '"--"'),
 ]
 
@@ -66,7 +71,6 @@ def test_a_mistake_is_pointed_at_and_a_remedy_offered(marked, advice):
         ("define aggregation X from HR select sum(value) as s aggregate every sec ... year;", "define aggregation"),
         ("from HR as a join HR as b select a.value insert into Out;", "join"),
         ("from every a=HR, b=HR select a.value insert into Out;", "sequence"),
-        ("from a=HR -> not HR for 1 sec select a.value insert into Out;", "absence"),
         ("from HR#window.sort(2, value) insert into Out;", "sort"),
         ("from HR#log() insert into Out;", "#log"),
         ("from HR select str:upper(patient) as p insert into Out;", "str:upper"),

@@ -140,9 +140,9 @@ def test_a_likely_mistake_is_a_dead_letter_and_reaches_no_query(ward, message, r
 def test_an_app_that_throws_is_suspended_alone_until_it_is_deployed_again(ward):
     apply(ward, deploy(1, "broken", HIGH), deploy(2, "sound", HIGH))
     ward.deployments["broken"]._runtime = Throwing()
-    letter, event = apply(ward, reading(1, 120))
-    assert (letter.app, event.app) == ("broken", "sound")
-    assert "suspended" in letter.reason
+    stopped, alert, event = apply(ward, reading(1, 120))
+    assert (stopped.app, stopped.state, alert.stream, event.app) == ("broken", "suspended", "AppSuspensions", "sound")
+    assert "ZeroDivisionError" in stopped.reason
     restored = Pipeline("ward", lambda: 8, ward.snapshot())
     assert [event.app for event in apply(restored, reading(2, 120))] == ["sound"]
     assert [event.app for event in apply(restored, deploy(3, "broken", HIGH), reading(3, 120))] == ["broken", "sound"]

@@ -42,75 +42,84 @@ class Matches:
         for pool in self.pools:
             _drop_stale(state, pool, now_ms)
         matches = self._all(state)
-        held = len(matches) + sum(_trim_run(state, pool, matches) for pool in self.pools)
-        held += sum(len(slot) for match in matches for slot in match[SLOTS:] if type(slot) is list)
+        held = len(matches)
+        for pool in self.pools:
+            if pool.run and state[pool.run.events]:
+                held += _trim_run(state, pool, matches)
+            if pool.capture.count:
+                held += sum([len(match[pool.slot]) for match in matches if type(match[pool.slot]) is list])
         untouched = held == 1 and matches[0][STEP] == 0 and all(slot is None for slot in matches[0][SLOTS:])
         return 0 if untouched and self.clock is None else max(held, 1)  # even "it is over" has to be remembered
 
     def dump(self, state: State, events: EventWriter) -> Any:
-        """A slot is an event, a list of events, or {"from": n} while it collects the run from its n-th event on.
-
-        An absent capture's slot is as `silences` describes.
-        """
-
-        def slot(pool: Pool, value: Any) -> Any:
-            if pool.capture.absent or value is None:
-                return value
-            if type(value) is int:
-                return {"from": value}
-            return events.many(value) if type(value) is list else events.one(value)
-
+        """[matches, [waiting, run, waits] for each capture, lead, clock, armed], with matches named by position."""
         matches = self._all(state)
         numbers = {id(match): number for number, match in enumerate(matches)}
-        return {
-            "matches": [
-                [None if deadline == NEVER_MS else deadline, step, *map(slot, self.pools, slots)]
-                for deadline, step, *slots in matches
-            ],
-            "waiting": [[numbers[id(match)] for match in _listed(state, pool)] for pool in self.pools],
-            "runs": [events.many(state[pool.run.events]) if pool.run else [] for pool in self.pools],
-            "waits": [[numbers[id(match)] for match in _waits(state, pool)] for pool in self.pools],
-            "armed_ms": state[self.silences.armed] if self.silences else None,
-            "lead": None if self.lead is None else numbers[id(state[self.lead])],
-            "clock_ms": None if self.clock is None else state[self.clock],
-        }
+        pools = [
+            (
+                [numbers[id(match)] for match in _listed(state, pool)],
+                events.many(state[pool.run.events]) if pool.run else (),
+                () if pool.waits is None else [numbers[id(match)] for match in state[pool.waits]],
+            )
+            for pool in self.pools
+        ]
+        return (
+            [self._dump_match(match, events) for match in matches],
+            pools,
+            None if self.lead is None else numbers[id(state[self.lead])],
+            None if self.clock is None else state[self.clock],
+            state[self.silences.armed] if self.silences else None,
+        )
+
+    def _dump_match(self, match: Match, events: EventWriter) -> list[Any]:
+        """A count's slot is its events or, while it collects the run, where it joined. For absence see `silences`."""
+        saved = match.copy()
+        if saved[DEADLINE] == NEVER_MS:
+            saved[DEADLINE] = None
+        for position, value in enumerate(match):
+            if type(value) is tuple:
+                saved[position] = events.one(value)
+            elif type(value) is list:
+                saved[position] = events.many(value)
+        return saved
 
     def load(self, state: State, saved: Any, events: EventReader) -> None:
-        def slot(pool: Pool, value: Any) -> Any:
-            if pool.capture.absent or value is None:
-                return value
-            if type(value) is dict:
-                return value["from"]
-            return events.many(value) if type(value) is list else events.one(value)
-
-        matches = [
-            [NEVER_MS if deadline is None else deadline, step, *map(slot, self.pools, slots)]
-            for deadline, step, *slots in saved["matches"]
-        ]
-        for pool, run, waiting, enlister in zip(
-            self.pools, saved["runs"], saved["waiting"], self.enlisters, strict=True
-        ):
-            state[pool.waiting].clear()
-            if pool.run:
+        saved_matches, pools, lead, clock_ms, armed_ms = saved
+        matches = list(map(list, saved_matches))
+        for match in matches:
+            if match[DEADLINE] is None:
+                match[DEADLINE] = NEVER_MS
+        for pool, (_, run, waits) in zip(self.pools, pools, strict=True):
+            slot, capture = pool.slot, pool.capture
+            for match in () if capture.absent else matches:
+                if type(value := match[slot]) is list:
+                    match[slot] = events.many(value)
+                elif value is not None and not capture.count:
+                    match[slot] = events.one(value)
+            if run and pool.run:
                 state[pool.run.events] = events.many(run)
-            enlist = self.code.namespace[enlister]
-            for match in map(matches.__getitem__, waiting):
-                if pool.run and match[pool.slot] is not None:
-                    state[pool.run.counting].append(match)
-                else:
-                    enlist(state, match)
-        for pool, waits in zip(self.pools, saved["waits"], strict=True):
             if pool.waits is not None:
                 state[pool.waits] = deque(map(matches.__getitem__, waits))
+        # Only now that every slot is whole, since a match is hashed on the events that it holds.
+        for pool, (waiting, _, _), enlister in zip(self.pools, pools, self.enlisters, strict=True):
+            state[pool.waiting].clear()
+            for number in waiting:
+                if pool.run and matches[number][pool.slot] is not None:
+                    state[pool.run.counting].append(matches[number])
+                else:
+                    self.code.namespace[enlister](state, matches[number])
         if self.silences:
-            state[self.silences.armed] = saved["armed_ms"]
+            state[self.silences.armed] = armed_ms
         if self.lead is not None:
-            state[self.lead] = matches[saved["lead"]]
-        if self.clock is not None and saved["clock_ms"] is not None:
-            state[self.clock] = saved["clock_ms"]
+            state[self.lead] = matches[lead]
+        if self.clock is not None and clock_ms is not None:
+            state[self.clock] = clock_ms
 
     def _all(self, state: State) -> list[Match]:
-        found = {id(match): match for pool in self.pools for match in chain(_listed(state, pool), _waits(state, pool))}
+        found = {}
+        for pool in self.pools:
+            for match in _listed(state, pool) if pool.waits is None else chain(_listed(state, pool), state[pool.waits]):
+                found[id(match)] = match
         if self.lead is not None:
             found[id(state[self.lead])] = state[self.lead]
         return list(found.values())
@@ -119,31 +128,30 @@ class Matches:
 def _listed(state: State, pool: Pool) -> Iterable[Match]:
     if pool.match_key:
         return chain.from_iterable(state[pool.waiting].values())
-    return chain(state[pool.run.counting] if pool.run else (), state[pool.waiting])
+    waiting: list[Match] = state[pool.waiting]
+    return chain(state[pool.run.counting], waiting) if pool.run else waiting
 
 
-def _waits(state: State, pool: Pool) -> Iterable[Match]:
-    return () if pool.waits is None else state[pool.waits]  # type: ignore[no-any-return]
+def _live(matches: Iterable[Match], step: int, now_ms: int) -> list[Match]:
+    return [match for match in matches if match[STEP] <= step and now_ms <= match[DEADLINE]]
 
 
 def _drop_stale(state: State, pool: Pool, now_ms: int) -> None:
-    def live(matches: Iterable[Match]) -> list[Match]:
-        return [match for match in matches if match[STEP] <= pool.step and now_ms <= match[DEADLINE]]
-
     if pool.match_key:
-        state[pool.waiting] = {key: kept for key, bucket in state[pool.waiting].items() if (kept := live(bucket))}
+        state[pool.waiting] = {
+            key: kept for key, bucket in state[pool.waiting].items() if (kept := _live(bucket, pool.step, now_ms))
+        }
     elif state[pool.waiting]:
-        state[pool.waiting] = live(state[pool.waiting])
+        state[pool.waiting] = _live(state[pool.waiting], pool.step, now_ms)
     if pool.run and (counting := state[pool.run.counting]):
-        state[pool.run.counting] = deque(live(counting))
+        state[pool.run.counting] = deque(_live(counting, pool.step, now_ms))
     if pool.waits is not None:
         state[pool.waits] = deque(match for match in state[pool.waits] if is_waiting(match, pool, now_ms))
 
 
 def _trim_run(state: State, pool: Pool, matches: list[Match]) -> int:
     """Close the matches that are full, drop the events from before the others joined, and count the rest."""
-    if pool.run is None:
-        return 0
+    assert pool.run is not None
     run, slot, maximum = state[pool.run.events], pool.slot, pool.capture.maximum
     collecting = []
     for match in matches:

@@ -33,6 +33,7 @@ class Run:
 class Pool:
     capture: Capture
     step: int
+    slot: int  # in a match
     waiting: int  # cell: a list of matches or, if hashed, a dictionary of lists
     own_condition: Expression | None  # on the event alone
     event_key: tuple[Expression, ...]
@@ -40,10 +41,6 @@ class Pool:
     pair_condition: Expression | None  # whatever is left, tested for each match
     run: Run | None
     waits: int | None  # cell: the matches that wait out this capture's silence, soonest first
-
-    @property
-    def slot(self) -> int:
-        return SLOTS + self.capture.number
 
 
 def plan_pools(code: Code, pattern: Pattern, selection: Selection, instances: Instances) -> list[Pool]:
@@ -91,6 +88,7 @@ def plan_pools(code: Code, pattern: Pattern, selection: Selection, instances: In
             Pool(
                 capture,
                 step,
+                SLOTS + capture.number,
                 waiting,
                 conjunction(own),
                 tuple(event_key),

@@ -10,7 +10,7 @@ from tests.engine.reference.windows import RESET, Window
 
 def interpret(app, records):
     """The output records, each with the set of its causes, as (stream, id)."""
-    interpreter = Interpreter(app)
+    interpreter = Interpreter(app, records[0]["ts"])
     for record in records:
         interpreter.advance(record["ts"])
         if record.get("stream") in app.inputs:
@@ -21,18 +21,25 @@ def interpret(app, records):
 
 
 class Interpreter:
-    def __init__(self, app):
+    def __init__(self, app, now):
         self.app = app
-        self.now = 0
+        self.now = now
         self.outputs = []
         self.keys = defaultdict(dict)
         self.instances = {}
+        self.start(None, None)
+
+    def start(self, partition, key):
+        for number, query in enumerate(self.app.queries):
+            if query.partition is partition and (number, key) not in self.instances:
+                self.instances[number, key] = Instance(query, self.now)
 
     def advance(self, now):
-        while due := [(it.window.due, number, key) for (number, key), it in self.instances.items() if it.due_by(now)]:
-            self.now, number, key = min(due, key=lambda timer: timer[:2])
+        while due := [(it.due, *name) for name, it in self.instances.items() if it.due is not None and it.due <= now]:
+            self.now, number, key = min(due)
             instance, self.firing = self.instances[number, key], number
-            self.insert(instance.query, instance.select(instance.window.fire(self.now), self.now), key)
+            for chunk in instance.fire(self.now):
+                self.insert(instance.query, chunk, key)
         self.now, self.firing = now, len(self.app.queries)
 
     def deliver(self, rows, inner_key):
@@ -41,8 +48,9 @@ class Interpreter:
         for _, group in groupby(readers, lambda reader: reader[1].partition and reader[1].partition.number):
             queries = list(group)
             for key, run in self.route(queries[0][1].partition, rows, inner_key):
+                self.start(queries[0][1].partition, key)
                 for number, query in queries:
-                    instance = self.instances.setdefault((number, key), Instance(query))
+                    instance = self.instances[number, key]
                     if instance.window:
                         instance.window.ahead = self.firing < number
                     for chunk in instance.receive(run, self.now):
@@ -70,15 +78,22 @@ class Interpreter:
 
 
 class Instance:
-    def __init__(self, query):
+    def __init__(self, query, now):
         self.query = query
         self.window = Window(query.source.window) if isinstance(query.source, Scan) else None
-        self.matcher = None if self.window else Matcher(query.source)
+        self.matcher = None if self.window else Matcher(query.source, now)
         self.groups = defaultdict(list)
         self.ever = defaultdict(list)
 
-    def due_by(self, now):
-        return self.window and self.window.due is not None and self.window.due <= now
+    @property
+    def due(self):
+        return (self.window or self.matcher).due
+
+    def fire(self, now):
+        chunks = (
+            [self.window.fire(now)] if self.window else ([(Rows.CURRENT, match)] for match in self.matcher.fire(now))
+        )
+        return (self.select(chunk, now) for chunk in chunks)
 
     def receive(self, rows, now):
         if self.window:

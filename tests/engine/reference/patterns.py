@@ -12,15 +12,17 @@ class Attempt:
     furthest: int = 0  # earlier steps have stopped collecting
     moved: tuple = (0, 0)  # the last event that it took, and at which step
     start: int | None = None
+    silences: dict = field(default_factory=dict)  # for each absent capture: when its wait ends, or whether it did
 
 
 class Matcher:
-    def __init__(self, pattern):
+    def __init__(self, pattern, now):
         self.pattern = pattern
         self.attempts = []
         self.order = count()
         self.events = 0
         self.clock = None
+        self.now = now
         self.lead = self.begin(0)
 
     def begin(self, step, parent=None):
@@ -29,61 +31,101 @@ class Matcher:
         attempt = Attempt(captures, self.events, furthest=step, start=parent.start if any(captures) else None)
         self.attempts.append(attempt)
         self.reach(attempt, step)
+        self.lead = attempt if step == 0 else self.lead
         return attempt
 
-    def receive(self, row, now):
-        self.clock = max(self.clock or row.ts, row.ts)
-        for attempt in list(self.attempts):
-            if (
-                None not in (self.pattern.within_ms, attempt.start)
-                and self.clock - attempt.start > self.pattern.within_ms
-            ):
-                self.attempts.remove(attempt)
-                if attempt is self.lead and any(step.repeats_from == 0 for step in self.pattern.steps):
-                    self.lead = self.begin(0)
-        self.events += 1
+    def waiting(self):
+        """Later steps first, and at each step in the order of reaching it."""
         for number, step in reversed(list(enumerate(self.pattern.steps))):
             for capture in step.captures:
-                waiting = [attempt for attempt in self.attempts if number in attempt.reached]
-                for attempt in sorted(waiting, key=lambda attempt: attempt.reached[number]):
-                    if self.accepts(attempt, number, capture, row, now) and self.take(attempt, number, capture, row):
-                        self.attempts.remove(attempt)
-                        events = [event for events in attempt.captures for event in events]
-                        yield Row(row.ts, causes=[c for e in events for c in e.causes], captures=attempt.captures)
+                reached = [attempt for attempt in self.attempts if number in attempt.reached]
+                for attempt in sorted(reached, key=lambda attempt: attempt.reached[number]):
+                    if attempt in self.attempts and attempt.furthest <= number:
+                        yield attempt, number, capture
 
-    def accepts(self, attempt, number, capture, row, now):
-        step = self.pattern.steps[number]
-        taken = len(attempt.captures[capture.number])
+    @property
+    def due(self):
+        waits = [a.silences[c.number] for a, _, c in self.waiting() if type(a.silences.get(c.number)) is int]
+        timed = any(c.silence_ms for c in self.pattern.captures) and self.pattern.within_ms is not None
+        ends = [a.start + self.pattern.within_ms + 1 for a in self.attempts if timed and a.start is not None]
+        return min(waits + ends, default=None)
+
+    def expire(self, clock):
+        for attempt in list(self.attempts):
+            if None not in (self.pattern.within_ms, attempt.start) and clock - attempt.start > self.pattern.within_ms:
+                self.attempts.remove(attempt)
+                if attempt is self.lead and any(step.repeats_from == 0 for step in self.pattern.steps):
+                    self.begin(0)
+
+    def fire(self, now):
+        self.now = now
+        self.expire(now)
+        for attempt, number, capture in self.waiting():
+            if type(attempt.silences.get(capture.number)) is int and attempt.silences[capture.number] <= now:
+                attempt.silences[capture.number], attempt.furthest = True, number
+                yield from self.satisfy(attempt, number, capture, now)
+
+    def receive(self, row, now):
+        self.now, self.clock = now, max(self.clock or row.ts, row.ts)
+        self.expire(self.clock)
+        self.events += 1
+        for attempt, number, capture in self.waiting():
+            if not self.accepts(attempt, number, capture, row):
+                continue
+            if capture.absent:
+                self.break_silence(attempt, number, capture)
+                continue
+            attempt.captures[capture.number].append(row)
+            attempt.furthest, attempt.moved = number, (self.events, number)
+            attempt.start = row.ts if attempt.start is None else attempt.start
+            yield from self.satisfy(attempt, number, capture, row.ts)
+
+    def accepts(self, attempt, number, capture, row):
         return (
             capture.stream.name == row.stream
             and attempt.born != self.events
             and (attempt.moved[0] != self.events or attempt.moved[1] == number)
-            and attempt.furthest <= number
-            and taken != capture.maximum
-            and not (step.operator == "or" and any(attempt.captures[side.number] for side in step.captures))
-            and evaluate(capture.condition, Row(row.ts, row.values, captures=attempt.captures), now)
+            and len(attempt.captures[capture.number]) != capture.maximum
+            and type(attempt.silences.get(capture.number)) is not bool
+            and evaluate(capture.condition, Row(row.ts, row.values, captures=attempt.captures), self.now)
         )
 
-    def take(self, attempt, number, capture, row):
-        """Whether that completes the pattern."""
+    def break_silence(self, attempt, number, capture):
         step = self.pattern.steps[number]
-        attempt.captures[capture.number].append(row)
-        attempt.furthest, attempt.moved = number, (self.events, number)
-        attempt.start = row.ts if attempt.start is None else attempt.start
-        sides = step.captures if step.operator == "and" else [capture]
-        return all(len(attempt.captures[side.number]) == side.minimum for side in sides) and self.complete(
-            attempt, number
-        )
+        if number == 0 and capture.silence_ms:
+            attempt.silences[capture.number] = self.now + capture.silence_ms
+            return
+        attempt.silences[capture.number] = False
+        if step.operator != "or" or all(attempt.silences.get(side.number) is False for side in step.captures):
+            self.attempts.remove(attempt)
+            for later in self.pattern.steps[number:]:
+                if later.repeats_from is not None and later.repeats_from < number:
+                    self.begin(later.repeats_from, attempt)
+
+    def satisfy(self, attempt, number, capture, ts):
+        def holds(side):
+            if side.absent:
+                return attempt.silences.get(side.number, True) is True
+            return len(attempt.captures[side.number]) == side.minimum
+
+        step = self.pattern.steps[number]
+        if all(map(holds, step.captures if step.operator == "and" else [capture])):
+            attempt.furthest = number + (capture.count is None)
+            if self.complete(attempt, number):
+                self.attempts.remove(attempt)
+                causes = [cause for events in attempt.captures for event in events for cause in event.causes]
+                yield Row(ts, causes=causes, captures=attempt.captures)
 
     def complete(self, attempt, number):
-        first = self.pattern.steps[number].repeats_from
-        if first is not None:
-            again = self.begin(first, attempt)
-            self.lead = again if first == 0 else self.lead
+        """Whether that completes the pattern."""
+        if (first := self.pattern.steps[number].repeats_from) is not None:
+            self.begin(first, attempt)
         return self.reach(attempt, number + 1)
 
     def reach(self, attempt, number):
         if number == len(self.pattern.steps):
             return True
+        step = self.pattern.steps[number]
         attempt.reached[number] = next(self.order)
-        return self.pattern.steps[number].optional and self.complete(attempt, number)
+        attempt.silences.update((side.number, self.now + side.silence_ms) for side in step.captures if side.silence_ms)
+        return step.optional and self.complete(attempt, number)
