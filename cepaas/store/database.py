@@ -7,7 +7,6 @@ and serials become visible in order, so that a reader's cursor never passes a ro
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from enum import IntEnum
 
 from sqlalchemy import URL, Insert, make_url, text
 from sqlalchemy.dialects.postgresql import insert as postgres_insert
@@ -19,7 +18,7 @@ from cepaas.store import sqlite
 from cepaas.store.errors import StoreError
 from cepaas.store.models import Base
 
-__all__ = ["Database", "Lock", "StoreError"]
+__all__ = ["Database", "StoreError"]
 
 STATEMENT_SECONDS_MAX = 30
 
@@ -29,15 +28,6 @@ _TAKE_TURN = text(
     "SELECT set_config('idle_in_transaction_session_timeout', :timeout, true), "
     f"pg_advisory_xact_lock({_LOCK_SPACE}, CAST(:lane AS integer))"
 )
-
-
-class Lock(IntEnum):
-    """Work that must not overlap, even between processes."""
-
-    HISTORY = 2
-    OPERATOR = 3
-    STORAGE = 10
-    COMMANDS = 20
 
 
 class Database:
@@ -66,12 +56,12 @@ class Database:
             yield session
 
     @contextmanager
-    def write(self, lock: Lock | None = None) -> Iterator[Session]:
+    def write(self, *, history: bool = False) -> Iterator[Session]:
         """A transaction that is on disk once the block ends, or rolled back if the block raises.
 
-        On PostgreSQL the history's writers take turns only among themselves, so that no alarm waits for the API.
+        On PostgreSQL those that add to the `history` take turns only among themselves, so no alarm waits for the API.
         """
-        lane = int(lock is Lock.HISTORY and not self._is_sqlite)
+        lane = int(history and not self._is_sqlite)
         if not self._turns[lane].acquire(timeout=self._seconds_max):
             raise OperationalError(None, None, TimeoutError(f"no turn to write came within {self._seconds_max:g} s"))
         try:
@@ -81,6 +71,14 @@ class Database:
                 yield session
         finally:
             self._turns[lane].release()
+
+    def answers(self) -> bool:
+        try:
+            with self.read() as session:
+                session.execute(text("SELECT 1"))
+        except OperationalError:
+            return False
+        return True
 
     def insert_new(self, model: type[Base]) -> Insert:
         """An INSERT that skips the rows which a unique constraint says are there already."""

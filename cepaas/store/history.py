@@ -10,11 +10,12 @@ from typing import NamedTuple
 import msgspec
 from sqlalchemy import ColumnElement, Connection, bindparam, func, select
 
-from cepaas.store.database import Database, Lock
+from cepaas.store.database import Database
 from cepaas.store.models import StoredDeadLetter, StoredEvent, now_ms
 from cepaas.store.searching import holds
 
 TAIL_BYTES_MAX = 8 * 1024 * 1024
+ROWS_PER_FETCH = 100  # PostgreSQL would otherwise send all of them, however large, before the first is weighed
 
 EVENT_NOT_ERASED = StoredEvent.stream != ""
 LETTER_NOT_ERASED = StoredDeadLetter.reason != ""
@@ -53,7 +54,7 @@ def append(database: Database, events: Sequence[ComplexEvent], dead_letters: Seq
         return
     letters = [_storable(letter) for letter in dead_letters]
     # Under the lock, serials become visible in order, so a reader's cursor never passes a row that is yet to commit.
-    with database.write(Lock.HISTORY) as session:
+    with database.write(history=True) as session:
         _insert_new(session.connection(), StoredEvent.__tablename__, events)
         _insert_new(session.connection(), StoredDeadLetter.__tablename__, letters)
 
@@ -82,6 +83,7 @@ _TAIL = (
     .where(StoredEvent.serial > bindparam("after"), EVENT_NOT_ERASED)
     .order_by(StoredEvent.serial)
     .limit(bindparam("limit"))
+    .execution_options(yield_per=ROWS_PER_FETCH)
 )
 
 

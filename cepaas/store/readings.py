@@ -13,7 +13,7 @@ import zstandard
 from sqlalchemy import ColumnElement, select
 from sqlalchemy.orm import Session
 
-from cepaas.store.database import Database, Lock, StoreError
+from cepaas.store.database import Database, StoreError
 from cepaas.store.models.history import ReadingBatch, ReadingMark
 from cepaas.store.searching import holds
 
@@ -41,7 +41,7 @@ _decode = msgspec.msgpack.Decoder(list[Sent]).decode
 
 def append(database: Database, by_tenant: Mapping[str, Sequence[Logged]]) -> None:
     """Store all or none, skipping the messages that were stored before, in whatever batches."""
-    with database.write(Lock.HISTORY) as session:
+    with database.write(history=True) as session:
         stored = session.scalars(select(ReadingMark).where(ReadingMark.tenant.in_(by_tenant)))
         marks = {mark.tenant: mark for mark in stored}
         rows = []

@@ -18,10 +18,14 @@ from tests.support import PATIENCE_SECONDS, free_port, require, wait_until
 _ACCOUNT = {"user": "nobody", "group": "nogroup", "extra_groups": []} if os.geteuid() == 0 else {}
 
 
-def _programs():
-    """The folder of the server's programs. Debian keeps it off the PATH."""
-    found = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"), key=lambda path: float(path.parts[-3]))
-    return (found[-1] if found else Path(require("initdb", "postgresql")).resolve()).parent
+def installed():
+    return _initdb() is not None
+
+
+def _initdb():
+    """Debian keeps the server's programs off the PATH."""
+    found = Path("/usr/lib/postgresql").glob("*/bin/initdb")
+    return max(found, key=lambda path: float(path.parts[-3]), default=None) or shutil.which("initdb")
 
 
 class Postgres:
@@ -31,7 +35,7 @@ class Postgres:
     """
 
     def __init__(self):
-        self._programs = _programs()
+        self._programs = Path(_initdb() or require("initdb", "postgresql")).resolve().parent
         self.port = free_port()
         self.password = secrets.token_hex(12)
         self.process = None

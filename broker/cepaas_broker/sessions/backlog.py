@@ -104,6 +104,7 @@ class Backlog:
         """The next events, and the cursor up to which they are all that there is."""
         events = select(StoredEvent.serial, StoredEvent.stream, StoredEvent.document)
         events = events.where(wanted.between(after, until)).order_by(StoredEvent.serial).limit(_PAGE_EVENTS_MAX)
+        events = events.execution_options(yield_per=history.ROWS_PER_FETCH)
         page: list[Delivery] = []
         size_bytes = 0
         with self._database.read() as session, session.connection().execute(events) as rows:

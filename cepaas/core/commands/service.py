@@ -11,7 +11,6 @@ from cepaas.core.paging import Rows, Window, read_page
 from cepaas.operations import CRITICAL, Kind
 from cepaas.store import Database, commands
 from cepaas.store.commands import State
-from cepaas.store.database import Lock
 from cepaas.store.devices import Ownership
 from cepaas.store.models import Device, now_ms
 from cepaas.store.models.fleet import Command
@@ -30,7 +29,7 @@ def needs_pin(device: Device, kind: Kind) -> bool:
 
 def create(database: Database, tenant: str, device_id: str, order: Order, verified_pin: str | None) -> Command:
     # The broker follows the serials, so they must commit in order.
-    with database.write(Lock.COMMANDS) as session:
+    with database.write() as session:
         device = devices.lock(session, tenant, device_id)
         if needs_pin(device, order.kind):
             pins.require(device, verified_pin)

@@ -5,9 +5,10 @@ from cepaas.metrics import exposition, readiness
 from cepaas.queue import records_on_the_way
 from cepaas.queue.valve import Valve
 from cepaas.settings import Settings
+from cepaas.store import Database
 
 
-def troubles(settings: Settings, valve: Valve) -> list[str]:
+def troubles(settings: Settings, database: Database, valve: Valve) -> list[str]:
     """Anybody may ask, so this names no tenant."""
     found = []
     if absent := readiness.waiting_for(settings):
@@ -15,6 +16,8 @@ def troubles(settings: Settings, valve: Valve) -> list[str]:
     # The broker commits at every tick, so it always knows.
     if "broker" not in absent and exposition.value(settings, "broker", metrics.queue_down):
         found.append("the queue is down")
+    if not database.answers():
+        found.append("the database is down")
     if valve.disk_full:
         found.append("the disk is full")
     if count := len(valve.behind):

@@ -32,7 +32,7 @@ async def check_health() -> Health:
 @public_router.get("/readyz", responses=documented(Unavailable))
 def check_readiness(core: Core) -> Health:
     """Every role serves, MQTT included, and no reading is held back."""
-    if troubles := health.troubles(core.settings, core.valve):
+    if troubles := health.troubles(core.settings, core.database, core.valve):
         raise Unavailable("; ".join(troubles))
     return Health(status="ok")
 

@@ -8,7 +8,6 @@ from sqlalchemy.orm import Session
 from cepaas.access import Role
 from cepaas.store import Database, credentials
 from cepaas.store.credentials import Form
-from cepaas.store.database import Lock
 from cepaas.store.models import Credential
 
 _OPERATOR_TOKEN = Credential.tenant.is_(None) & (Credential.form == Form.OPERATOR_TOKEN)
@@ -16,13 +15,13 @@ _OPERATOR_TOKEN = Credential.tenant.is_(None) & (Credential.form == Form.OPERATO
 
 def ensure_operator_token(database: Database, show: Callable[[str], None]) -> None:
     """Make one unless there is one. It is shown before it commits, so a crash cannot leave one that nobody saw."""
-    with database.write(Lock.OPERATOR) as session:
+    with database.write() as session:
         if session.scalar(select(Credential.id).where(_OPERATOR_TOKEN)) is None:
             show(_add_token(session))
 
 
 def replace_operator_token(database: Database) -> str:
-    with database.write(Lock.OPERATOR) as session:
+    with database.write() as session:
         credentials.revoke(session, _OPERATOR_TOKEN)
         return _add_token(session)
 
