@@ -5,14 +5,15 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 SIDDHI_JARS := benchmarks/siddhi/target/lib
 
-.PHONY: help demo test lint bench java
+.PHONY: help demo test lint chaos bench java
 
 help:
 	@echo "make demo    watch simulated patients fall, on a real server (QUEUE=activemq starts ActiveMQ too)"
 	@echo "make test    run the tests"
 	@echo "make lint    check style, types and the direction of imports"
+	@echo "make chaos   break a server 100 times under load (needs ActiveMQ and PostgreSQL)"
 	@echo "make bench   measure the engine beside Siddhi (needs a JDK and Maven)"
-	@echo 'ARGS="..." is handed to the command behind demo, test or bench.'
+	@echo 'ARGS="..." is handed to the command behind demo, test, chaos or bench.'
 
 demo: $(INSTALLED)
 	@$(BIN)/cepaas demo $(if $(QUEUE),--queue $(QUEUE)) $(ARGS)
@@ -25,6 +26,9 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+chaos: $(INSTALLED)
+	@$(BIN)/python -u -m chaos $(ARGS)
 
 bench: java $(INSTALLED) $(SIDDHI_JARS)
 	@$(BIN)/python -m benchmarks $(ARGS)
