@@ -10,6 +10,7 @@ import subprocess
 import pytest
 
 from tests.support import PATIENCE_SECONDS, require, wait_until
+from tests.support.activemq import require_activemq
 from tests.support.server import CEPAAS
 
 
@@ -94,6 +95,22 @@ def test_it_ends_by_itself_and_ignores_the_settings_of_a_real_server(start, tmp_
     demo.assert_ends_cleanly()
     assert "mosquitto_sub" in demo.output
     assert not real.exists()
+
+
+def test_it_runs_through_an_activemq_of_its_own(start):
+    require_activemq()
+    demo = start("--queue", "ActiveMQ")
+    demo.find("through ActiveMQ")
+    demo.find("FALL")
+    os.killpg(demo.process.pid, signal.SIGINT)
+    demo.assert_ends_cleanly()
+
+
+def test_without_activemq_it_says_what_to_install(start, tmp_path):
+    demo = start("--queue", "activemq", ACTIVEMQ_HOME=str(tmp_path))
+    assert demo.process.wait(PATIENCE_SECONDS) == 1
+    assert "apt-get install activemq" in demo.output
+    assert list(demo.temporary.iterdir()) == []
 
 
 @pytest.mark.parametrize("when", ["Starting", "mosquitto_pub"])

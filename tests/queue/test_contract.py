@@ -82,7 +82,7 @@ def test_each_tenant_reads_its_own_records_in_order_at_any_pace(producer, consum
 def test_a_read_stops_at_its_limit(producer, consumer):
     for number in range(5):
         producer.commit(Commit({"ward": [message(number, bytes(1000))]}))
-    read_to(consumer, "ward", 5)
+        read_to(consumer, "ward", number + 1)  # so that each is a batch of its own
     assert len(records(consumer.read("ward", 0, 1500))) == 2
 
 

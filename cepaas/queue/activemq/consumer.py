@@ -11,10 +11,12 @@ from cepaas.queue.activemq.link import REDIAL_SECONDS, Delivery, Failover, Link
 from cepaas.queue.activemq.repeats import Repeats
 from cepaas.queue.embedded import EmbeddedLog
 from cepaas.queue.interface import Commit, Progress, QueueError
+from cepaas.queue.outages import time_us
 from cepaas.settings import Settings
 
 IDLE_SECONDS = 0.5
 STOP_SECONDS_MAX = 2
+JOINED_US_MAX = 250_000  # an outage is written before its whole commit, so none may lie inside one
 
 log = logging.getLogger(__name__)
 
@@ -76,28 +78,25 @@ class Copier(threading.Thread):
         link.subscribe(self._queue)
         announced = False
         while not self._stopping.is_set():
-            records_sent = 0
-            if delivery := link.receive(IDLE_SECONDS):
-                try:
-                    envelope = unpack(delivery.body, delivery.headers)
-                except UnreadableError as error:
-                    self._set_aside(link, delivery, str(error))
-                else:
-                    self._copy(envelope, repeats)
-                    records_sent = envelope.records_sent
-                link.acknowledge(delivery)
-            self._count(records_sent)
+            self._take(link, link.receive(IDLE_SECONDS), repeats)
             if not announced:
                 log.info('Reading the queue "%s" from ActiveMQ at %s', self._queue, link.address)
                 announced, self._trouble = True, None
 
-    def _copy(self, envelope: Envelope, repeats: Repeats) -> None:
-        if repeats.is_repeat(envelope):
-            metrics.queue_repeats.inc()
-            return
-        commit = Commit(envelope.records, tick_us=envelope.tick_us, unheard=envelope.unheard)
-        commit.heard_until_us, commit.marks = envelope.heard_until_us, repeats.add(envelope)
-        self._log.commit(commit)
+    def _take(self, link: Link, deliveries: list[Delivery], repeats: Repeats) -> None:
+        envelopes, strangers = [], []
+        for delivery in deliveries:
+            try:
+                envelopes.append(unpack(delivery.body, delivery.headers))
+            except UnreadableError as error:
+                strangers.append((delivery, str(error)))
+        for commit in _commits(envelopes, repeats):
+            self._log.commit(commit)
+        for delivery, reason in strangers:
+            self._set_aside(link, delivery, reason)
+        if deliveries:
+            link.acknowledge(deliveries[-1])
+        self._count(max((each.records_sent for each in envelopes), default=0))
 
     def _count(self, records_sent: int) -> None:
         # Each message carries the running total, so one that ActiveMQ lost does not count as waiting for ever.
@@ -118,3 +117,28 @@ class Copier(threading.Thread):
         if trouble != self._trouble and not self._stopping.is_set():
             log.error("The engine gets nothing new until it can copy from ActiveMQ again: %s", trouble)
         self._trouble = trouble
+
+
+def _commits(envelopes: list[Envelope], repeats: Repeats) -> list[Commit]:
+    """Join neighbours between which the clock does not move.
+
+    Each call into SQLite gives up the interpreter's lock, and a busy engine takes 5 ms to give it back. With a commit
+    for each message, one tenant's heavy query would keep every other tenant's readings waiting in ActiveMQ.
+    """
+    commits: list[Commit] = []
+    first_us = 0  # of the last commit
+    for envelope in envelopes:
+        if repeats.is_repeat(envelope):
+            metrics.queue_repeats.inc()
+            continue
+        at_us = max([envelope.tick_us, *(time_us(records[-1]) for records in envelope.records.values() if records)])
+        is_apart = abs(at_us - first_us) > JOINED_US_MAX
+        if is_apart or not commits or commits[-1].tick_us or commits[-1].heard_until_us != envelope.heard_until_us:
+            commits.append(Commit(heard_until_us=envelope.heard_until_us))
+            first_us = at_us
+        commit = commits[-1]
+        for tenant, records in envelope.records.items():
+            commit.records.setdefault(tenant, []).extend(records)
+        commit.tick_us, commit.unheard = envelope.tick_us, envelope.unheard
+        commit.marks |= repeats.add(envelope)
+    return commits

@@ -39,8 +39,8 @@ class SharedCounts:
         """The counts, to read or to change."""
         fcntl.flock(self._descriptor, fcntl.LOCK_EX)
         try:
-            before = os.pread(self._descriptor, _LAYOUT.size, 0)
-            counts = Counts(*_LAYOUT.unpack(before.ljust(_LAYOUT.size, b"\0")))
+            before = os.pread(self._descriptor, _LAYOUT.size, 0).ljust(_LAYOUT.size, b"\0")
+            counts = Counts(*_LAYOUT.unpack(before))
             yield counts
             if (after := _LAYOUT.pack(*vars(counts).values())) != before:
                 os.pwrite(self._descriptor, after, 0)

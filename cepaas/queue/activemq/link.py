@@ -5,7 +5,6 @@ import itertools
 import logging
 import threading
 import time
-from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -19,7 +18,7 @@ from cepaas.queue.interface import QueueError
 RECEIPT_SECONDS_MAX = 10  # a broker whose store is full holds a message back, and its heartbeats go on
 REDIAL_SECONDS = 0.25
 # With stock settings, delivery of a backlog stops at 200 unacknowledged messages. This also bounds our memory.
-PREFETCH_MESSAGES = 16
+PREFETCH_MESSAGES = 32
 
 # Below this level stomp.py logs whole frames, with passwords and readings.
 logging.getLogger("stomp.py").setLevel(logging.WARNING)
@@ -40,7 +39,7 @@ class Link:
         self._failure: str | None = None
         self._answer: str | None = None  # the latest receipt's id
         self._receipt_ids = map(str, itertools.count())
-        self._deliveries: deque[Delivery] = deque()
+        self._deliveries: list[Delivery] = []
         try:
             self._transport = Transport(address, target.tls)
         except OSError as error:
@@ -67,15 +66,18 @@ class Link:
         receipt = next(self._receipt_ids)
         headers = {"activemq.exclusive": "true", "activemq.prefetchSize": str(PREFETCH_MESSAGES)}
         with self._working():
-            self._stomp.subscribe(f"/queue/{queue}", "engine", "client-individual", headers, receipt=receipt)
+            self._stomp.subscribe(f"/queue/{queue}", "engine", "client", headers, receipt=receipt)
         self._await(receipt, RECEIPT_SECONDS_MAX)
 
-    def receive(self, timeout_seconds: float) -> Delivery | None:
+    def receive(self, timeout_seconds: float) -> list[Delivery]:
+        """All that has arrived, in order."""
         with self._working(), self._changed:
             self._changed.wait_for(lambda: self._deliveries or self._failure, timeout_seconds)
-            return self._deliveries.popleft() if self._deliveries else None
+            deliveries, self._deliveries = self._deliveries, []
+        return deliveries
 
     def acknowledge(self, delivery: Delivery) -> None:
+        """This one and all before it."""
         with self._working():
             self._stomp.ack(delivery.headers["ack"])
 

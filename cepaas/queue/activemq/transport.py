@@ -32,7 +32,7 @@ T = TypeVar("T")
 
 def take_frame(received: bytearray) -> bytes | None:
     """Remove and return the first frame, if all of it is there. Heartbeats before it go too."""
-    while received[:1] in (b"\n", b"\r"):
+    while received.startswith((b"\n", b"\r")):
         del received[0]
     if (head_end := received.find(b"\n\n")) < 0:
         return None
