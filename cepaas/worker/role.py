@@ -73,6 +73,9 @@ class _Engine:
         self._scheduler.poll()
         # The first parse builds the grammar, which would otherwise delay the first deploy's events.
         parse("define stream In (x int); from In select x insert into Out;")
+        # This moves it all to the oldest generation unwalked. Left frozen, a removed app's cycles would never be freed.
+        gc.freeze()
+        gc.unfreeze()
         gc.enable()
 
     def serve(self) -> None:
