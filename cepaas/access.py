@@ -33,6 +33,7 @@ class Role(StrEnum):
     CLINICIAN = "clinician"
     ASSISTANT = "assistant"
     VIEWER = "viewer"
+    PATIENT = "patient"
     DEVICE = "device"
 
 
@@ -64,6 +65,7 @@ RIGHTS: Mapping[Role, frozenset[Right]] = {
     Role.CLINICIAN: _CLINICIAN,
     Role.ASSISTANT: _ASSISTANT,
     Role.VIEWER: _VIEWER,
+    Role.PATIENT: frozenset({Right.OWN_ACCOUNT, Right.ENROLL}),
     Role.DEVICE: frozenset({Right.PUBLISH, Right.CHECK_IN}),
 }
 

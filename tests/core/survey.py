@@ -20,7 +20,7 @@ from tests.core.harness import METRICS, OPERATOR, PASSWORD, SOURCE, Ward
 
 T = "/api/v1/tenants/{tenant}"
 FORM = "application/x-www-form-urlencoded"
-MEMBER_ROLES = ("admin", "clinician", "assistant", "viewer")
+MEMBER_ROLES = ("admin", "clinician", "assistant", "viewer", "patient")
 PIN = "246813"
 DOCUMENT = create_application(Settings(), None, None).openapi()
 

@@ -62,7 +62,7 @@ def test_a_stock_client_finds_the_endpoints_and_uses_them(ward, stranger, author
 
 
 def test_reuse_of_a_refresh_token_ends_the_connection(ward, stranger, authority):
-    post(ward, "/users", name="ann", role="assistant", password=PASSWORD)
+    post(ward, "/users", name="ann", role="patient", password=PASSWORD)
     gadget = Gadget(stranger).approve(ward.id)
     first = gadget.poll()
     with OAuth2Session(SOFTWARE, token=first) as session:

@@ -28,6 +28,7 @@ class Role(StrEnum):
     CLINICIAN = "clinician"
     ASSISTANT = "assistant"
     VIEWER = "viewer"
+    PATIENT = "patient"
 
 
 def new_commands(summary: str | None = None) -> typer.Typer:

@@ -54,7 +54,7 @@ UserName = Annotated[
     AfterValidator(str.lower),
     _documented(USER_NAME_PATTERN),
 ]
-MemberRole = Literal["admin", "clinician", "assistant", "viewer"]
+MemberRole = Literal["admin", "clinician", "assistant", "viewer", "patient"]
 Secret = Annotated[str, StringConstraints(max_length=1024)]
 _Cursor = Annotated[str, _matching(_CURSOR, 'the "next" of an earlier page'), _documented(_CURSOR)]
 
