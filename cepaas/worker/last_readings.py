@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable
 from itertools import islice
 
+from msgspec.structs import replace
 from sqlalchemy.exc import SQLAlchemyError
 
 from cepaas.queue import Message
@@ -20,16 +21,14 @@ log = logging.getLogger(__name__)
 class LastReadings:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._unsaved: dict[tuple[str, str], presence.Reading] = {}  # the longest waiting first
+        self._unsaved: dict[tuple[str, str], Message] = {}  # the longest waiting first
         self._due_s = 0.0
 
     def add(self, tenant: str, messages: Iterable[Message]) -> None:
         for message in messages:
             if message.device is not None:
-                payload = message.payload if len(message.payload) <= presence.READING_BYTES_MAX else b""
-                self._unsaved[tenant, message.device] = presence.Reading(
-                    tenant, message.device, message.arrived_us // 1000, message.stream, payload
-                )
+                small = len(message.payload) <= presence.READING_BYTES_MAX
+                self._unsaved[tenant, message.device] = message if small else replace(message, payload=b"")
 
     def save_if_due(self) -> None:
         if self._unsaved and self._due_s <= time.monotonic():
@@ -41,12 +40,16 @@ class LastReadings:
             self._save(len(self._unsaved))
 
     def _save(self, count: int) -> None:
-        keys = list(islice(self._unsaved, count))
+        oldest = dict(islice(self._unsaved.items(), count))
+        readings = [
+            presence.Reading(tenant, device, message.arrived_us // 1000, message.stream, message.payload)
+            for (tenant, device), message in oldest.items()
+        ]
         try:
             with self._database.write() as session:
-                presence.save_readings(session, [self._unsaved[key] for key in keys])
+                presence.save_readings(session, readings)
         except SQLAlchemyError as error:
             log.error("Cannot save the devices' last readings: %s", getattr(error, "orig", error))
         else:
-            for key in keys:
+            for key in oldest:
                 del self._unsaved[key]

@@ -60,7 +60,7 @@ class Outbox:
                 for offset, ts_ms, message in messages
                 if offset > erased.offset or erased.device not in (None, message.device)
             ]
-        self.last_readings.add(tenant, {message.device: message for _, _, message in messages}.values())
+        self.last_readings.add(tenant, (message for _, _, message in messages))
         self._raw.add(tenant, messages)
         if self._raw.is_full:
             self.flush_all()
