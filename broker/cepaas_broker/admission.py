@@ -3,14 +3,13 @@
 from cepaas.access import Principal
 from cepaas.policy import Violation
 from cepaas_broker import rights
+from cepaas_broker.actions import Action
 from cepaas_broker.credentials import Login, Stranger
 from cepaas_broker.enforcement import Holder, Permit
 from cepaas_broker.peer import Peer, refused_for
 from cepaas_broker.shared import Shared
 from cepaas_broker.wills import Will
 from cepaas_broker.wire.packets import Connect, Refusal, Refused
-
-ACTION = "connect"
 
 
 async def identify(shared: Shared, peer: Peer, connect: Connect) -> Principal:
@@ -26,7 +25,7 @@ async def identify(shared: Shared, peer: Peer, connect: Connect) -> Principal:
     if isinstance(found, Stranger):
         shown = "the certificate is unknown" if certificate else "the user name or password is wrong"
         detail = f"{shown}, revoked, expired or suspended"
-        peer.audit(ACTION, found.device and f"devices/{found.device}", detail, found.tenant)
+        peer.audit(Action.CONNECT, found.device and f"devices/{found.device}", detail, found.tenant)
         raise Refused(Refusal.BAD_CREDENTIALS, detail)
 
     peer.principal = found
@@ -66,5 +65,5 @@ async def get_permit(
 
 
 def _forbidden(peer: Peer, detail: str) -> Refused:
-    peer.audit(ACTION, None, detail)
+    peer.audit(Action.CONNECT, None, detail)
     return Refused(Refusal.NOT_AUTHORIZED, detail)

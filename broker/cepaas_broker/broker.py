@@ -39,13 +39,14 @@ async def serving(settings: Settings, limits: Limits, database: Database, produc
         await credentials.trust_new_authorities()
 
         receipts = Receipts(appender, await appender.receipts())
+        refusals = stack.enter_context(audit.Refusals(database))
         shared = Shared(
             limits=limits,
             requires_certificates=bool(context) and settings.mutual_tls == "required",
             lobby=Lobby(limits),
             credentials=credentials,
-            refusals=stack.enter_context(audit.Refusals(database)),
-            enforcement=stack.enter_context(contextlib.closing(Enforcement(database))),
+            refusals=refusals,
+            enforcement=stack.enter_context(contextlib.closing(Enforcement(database, refusals))),
             ingest=Ingest(appender, await stack.enter_async_context(open_valve(settings))),
             receipts=receipts,
             roster=await stack.enter_async_context(keeping(settings, limits, database, receipts)),

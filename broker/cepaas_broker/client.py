@@ -11,6 +11,7 @@ from cepaas import metrics
 from cepaas.access import Principal
 from cepaas.policy import Violation
 from cepaas_broker import admission
+from cepaas_broker.actions import Action
 from cepaas_broker.connection import Connection, Wait
 from cepaas_broker.devices import Link, Reason
 from cepaas_broker.enforcement import Permit
@@ -190,7 +191,7 @@ class Client:
         log.info("%s %s: %s", "Dropped" if self._accepted else "Refused", self._peer, detail)
         (metrics.connections_dropped if self._accepted else metrics.connections_refused).inc()
         if refusal is Refusal.BAD_CERTIFICATE:
-            self._peer.audit(admission.ACTION, None, detail)
+            self._peer.audit(Action.CONNECT, None, detail)
         self._farewell = self._say(refusal, detail)
         self._end(_REASON_BY_REFUSAL.get(refusal, Reason.REFUSED))
 

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import ssl
-from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
@@ -11,13 +10,13 @@ from typing import NamedTuple, Protocol
 from sqlalchemy import select
 
 from cepaas.access import Principal
-from cepaas.store import Database, certificates
-from cepaas.store.credentials import RevocationWatch, authenticate
+from cepaas.store import Database, certificates, credentials
+from cepaas.store.credentials import Found, RevocationWatch
 from cepaas.store.models import Device
+from cepaas_broker.batches import Batches
 from cepaas_broker.listening import Listener
 
 CHECK_INTERVAL_S = 1.0  # expiry rings no bell, and must end a connection within two seconds
-_LOGINS_PER_BATCH = 100
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +30,15 @@ class Login:
     user_name: str | None
     password: bytes | None
     certificate: bytes | None  # where there is one, it alone counts
+
+    def digest(self) -> bytes:
+        if self.certificate:
+            return certificates.fingerprint(self.certificate)
+        # A secret read from a file often brings its line end along, and none of ours holds white space.
+        return credentials.digest((self.password or b"").decode(errors="replace").strip())
+
+    def principal(self, found: Found | None) -> Principal | None:
+        return certificates.holder(found) if self.certificate else credentials.member(found, self.user_name)
 
 
 class Stranger(NamedTuple):
@@ -47,17 +55,12 @@ class Credentials:
         self._newest_authority = 0
         self._watch = RevocationWatch(database)
         self._bearers: dict[str, set[Bearer]] = {}
-        self._logins: deque[tuple[Login, asyncio.Future[Principal | Stranger]]] = deque()
-        self._checking: asyncio.Task[None] | None = None
         # Apart, so that a fleet which reconnects at once cannot delay a revocation.
-        self._login_thread = ThreadPoolExecutor(1, "login")
+        self._logins: Batches[Login, Principal | Stranger] = Batches("login", self._look_up)
         self._watch_thread = ThreadPoolExecutor(1, "revocations")
 
     def authenticate(self, login: Login) -> asyncio.Future[Principal | Stranger]:
-        answer: asyncio.Future[Principal | Stranger] = asyncio.get_running_loop().create_future()
-        self._logins.append((login, answer))
-        self._checking = self._checking or asyncio.create_task(self._check_logins())
-        return answer
+        return self._logins.ask(login)
 
     def add(self, credential_id: str, bearer: Bearer) -> None:
         self._bearers.setdefault(credential_id, set()).add(bearer)
@@ -89,9 +92,7 @@ class Credentials:
                 log.error("Cannot check for changed credentials: %s", error)
 
     def close(self) -> None:
-        if self._checking:
-            self._checking.cancel()
-        self._login_thread.shutdown(cancel_futures=True)
+        self._logins.close()
         self._watch_thread.shutdown()
 
     async def _drop_revoked(self) -> None:
@@ -102,40 +103,20 @@ class Credentials:
             for bearer in list(self._bearers.get(credential_id, ())):
                 bearer.on_revoked()
 
-    async def _check_logins(self) -> None:
-        """Those that gather during one trip to the thread share the next. Clients that have gone cost nothing."""
-        loop = asyncio.get_running_loop()
-        while self._logins:
-            taken = [self._logins.popleft() for _ in range(min(len(self._logins), _LOGINS_PER_BATCH))]
-            batch = [(login, answer) for login, answer in taken if not answer.done()]
-            found = await loop.run_in_executor(self._login_thread, self._look_up_all, [login for login, _ in batch])
-            for (_, answer), outcome in zip(batch, found, strict=True):
-                if answer.done():
-                    continue
-                if isinstance(outcome, Exception):
-                    answer.set_exception(outcome)
-                else:
-                    answer.set_result(outcome)
-        self._checking = None
+    def _look_up(self, logins: list[Login]) -> list[Principal | Stranger]:
+        digests = [login.digest() for login in logins]
+        found = credentials.find_all(self._database, digests)
+        principals = [login.principal(found.get(digest)) for login, digest in zip(logins, digests, strict=True)]
+        failed = {login.user_name for login, principal in zip(logins, principals, strict=True) if not principal}
+        claimed = self._claimed([name for name in failed if name])
+        return [
+            principal or claimed.get(login.user_name, Stranger())
+            for login, principal in zip(logins, principals, strict=True)
+        ]
 
-    def _look_up_all(self, logins: list[Login]) -> list[Principal | Stranger | Exception]:
-        found: list[Principal | Stranger | Exception] = []
-        for login in logins:
-            try:
-                found.append(self._look_up(login) or self._claimed(login.user_name))
-            except Exception as error:
-                found.append(error)
-        return found
-
-    def _look_up(self, login: Login) -> Principal | None:
-        if login.certificate:
-            return certificates.authenticate_certificate(self._database, login.certificate)
-        if not login.password:
-            return None
-        # A secret read from a file often brings its line end along, and none of ours holds white space.
-        return authenticate(self._database, login.user_name, login.password.decode(errors="replace").strip())
-
-    def _claimed(self, user_name: str | None) -> Stranger:
+    def _claimed(self, user_names: list[str]) -> dict[str | None, Stranger]:
+        if not user_names:
+            return {}
+        named = select(Device.client_id, Device.tenant, Device.id).where(Device.client_id.in_(user_names))
         with self._database.read() as session:
-            row = session.execute(select(Device.tenant, Device.id).where(Device.client_id == user_name)).first()
-        return Stranger(*row) if row else Stranger()
+            return {name: Stranger(tenant, device) for name, tenant, device in session.execute(named)}

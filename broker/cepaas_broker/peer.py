@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from cepaas.access import Principal
 from cepaas.policy import Rule, Violation
 from cepaas.store.audit import Entry, Refusals
+from cepaas_broker.actions import Action
 from cepaas_broker.connection import Connection
 from cepaas_broker.wire.packets import Refusal, Refused
 from cepaas_broker.wire.replies import Replies
@@ -27,11 +28,11 @@ class Peer:
         who = f"{self.principal.tenant}/{self.principal.id}" if self.principal else "the MQTT client"
         return f"{who} at {self.connection.origin.address}"
 
-    def audit(self, action: str, target: str | None, detail: str, tenant: str | None = None) -> None:
+    def audit(self, action: Action, target: str | None, detail: str, tenant: str | None = None) -> None:
         """`tenant` is whose log it belongs in while nobody has signed in."""
         tenant = self.principal.tenant if self.principal else tenant
         address = self.connection.origin.address
-        entry = Entry(tenant, f"mqtt_{action}", target and target[:200], detail, address=address)
+        entry = Entry(tenant, action, target and target[:200], detail, address=address)
         self.refusals.note(entry.by(self.principal))
 
     def log_once(self, what: str, detail: str) -> None:

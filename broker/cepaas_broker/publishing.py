@@ -5,6 +5,7 @@ from cepaas.access import Principal
 from cepaas.policy import Violation
 from cepaas.queue import Message, Receipt
 from cepaas_broker import rights
+from cepaas_broker.actions import Action
 from cepaas_broker.connection import Wait
 from cepaas_broker.devices import Link, Report, report_of
 from cepaas_broker.enforcement import Permit
@@ -97,7 +98,7 @@ class Publisher:
         try:
             stream = rights.raw_stream(self._principal, packet.topic)
         except rights.Forbidden as error:
-            self._peer.audit("publish", packet.topic, str(error))
+            self._peer.audit(Action.PUBLISH, packet.topic, str(error))
             return self._decline(packet, Refused(Refusal.NOT_AUTHORIZED, str(error)))
         if len(self._streams) >= _TOPICS_REMEMBERED_MAX:
             self._streams.clear()

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from cepaas import metrics
 from cepaas_broker import rights, sessions
+from cepaas_broker.actions import Action
 from cepaas_broker.devices import Link
 from cepaas_broker.peer import Peer
 from cepaas_broker.roster import Roster, Seat
@@ -36,7 +37,7 @@ class Subscriptions:
             wanted, outcome = refused[0]
             detail = self._explain(outcome)
             metrics.subscribes_refused.inc(len(refused))
-            self.peer.audit("subscribe", wanted.topic_filter, detail)
+            self.peer.audit(Action.SUBSCRIBE, wanted.topic_filter, detail)
             self.peer.log_once(f"a subscription to {wanted.topic_filter[:200]!r}", detail)
         await self._answer(self.peer.replies.subscribed(packet.packet_id, outcomes, detail))
         self._announce()

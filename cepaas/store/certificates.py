@@ -6,7 +6,7 @@ from sqlalchemy import select
 
 from cepaas.access import Principal
 from cepaas.store import credentials
-from cepaas.store.credentials import Form
+from cepaas.store.credentials import Form, Found
 from cepaas.store.database import Database
 from cepaas.store.models.credentials import Authority
 
@@ -21,7 +21,11 @@ def authenticate_certificate(database: Database, der: bytes) -> Principal | None
     Only the very certificate that was issued matches. Its names are never read, so no authority can speak for another
     tenant's device, and revoking needs no revocation list.
     """
-    found = credentials.find(database, fingerprint(der))
+    return holder(credentials.find(database, fingerprint(der)))
+
+
+def holder(found: Found | None) -> Principal | None:
+    """`authenticate_certificate`, for a fingerprint that has been looked up already."""
     return found.principal if found and found.form is Form.CERTIFICATE and not found.principal.suspended else None
 
 

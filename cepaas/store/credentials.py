@@ -6,11 +6,11 @@ devices can reconnect at once. A secret that a person chose does not belong here
 
 import hashlib
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, bindparam, delete, select, update
+from sqlalchemy import ColumnElement, Row, bindparam, delete, select, update
 from sqlalchemy.orm import Session
 
 from cepaas.access import Kind, Principal, Proof, Role
@@ -81,7 +81,11 @@ def announce(session: Session) -> None:
 
 def authenticate(database: Database, user_name: str | None, secret: str) -> Principal | None:
     """The member of a tenant behind an MQTT login: an API key or a token under any name, or a device's own secret."""
-    found = find(database, digest(secret))
+    return member(find(database, digest(secret)), user_name)
+
+
+def member(found: Found | None, user_name: str | None) -> Principal | None:
+    """`authenticate`, for a secret that has been looked up already."""
     if found is None or found.principal.tenant is None or found.principal.suspended:
         return None
     return found.principal if found.form in _BEARER_FORMS or is_secret_of(found, user_name) else None
@@ -111,6 +115,7 @@ def is_secret_of(found: Found, name: str | None) -> bool:
 
 _BY_DIGEST = (
     select(
+        Credential.digest,
         Credential.id,
         Credential.form,
         Credential.role,
@@ -125,15 +130,23 @@ _BY_DIGEST = (
     )
     .outerjoin(Device, Device.client_id == Credential.client_id)
     .outerjoin(Tenant, Tenant.id == Credential.tenant)
-    .where(Credential.digest == bindparam("digest"), Tenant.suspended_ms.is_(None))
+    .where(Credential.digest.in_(bindparam("digests")), Tenant.suspended_ms.is_(None))
 )
 
 
 def find(database: Database, sha256: bytes) -> Found | None:
+    return find_all(database, [sha256]).get(sha256)
+
+
+def find_all(database: Database, digests: Sequence[bytes]) -> dict[bytes, Found]:
+    """In one query, so for some hundreds at most."""
     with database.read() as session:
-        row = session.connection().execute(_BY_DIGEST, {"digest": sha256}).first()
-    if row is None or (row.expires_ms is not None and row.expires_ms <= now_ms()):
-        return None
+        rows = session.connection().execute(_BY_DIGEST, {"digests": digests}).all()
+    now = now_ms()
+    return {row.digest: _as_found(row) for row in rows if row.expires_ms is None or row.expires_ms > now}
+
+
+def _as_found(row: Row[Any]) -> Found:
     if row.device:
         kind, name, identity = Kind.DEVICE, row.device, row.client_id
     elif row.user_id:

@@ -89,6 +89,9 @@ def effective(session: Session, device: Device) -> Effective:
     return regime(session, device.tenant).rulebook.effective(device.id, device.groups)
 
 
+_GROUPS = select(Device.id, Device.groups).where(Device.tenant == bindparam("tenant"), Device.id.in_(bindparam("ids")))
+
+
 def terms(session: Session, tenant: str, senders: Sequence[str | None]) -> list[Terms]:
     """For each of these devices, where None is a user or an API key."""
     revision, rulebook, shared_rate = regime(session, tenant)
@@ -96,20 +99,23 @@ def terms(session: Session, tenant: str, senders: Sequence[str | None]) -> list[
     if rulebook.has_groups:
         devices = list({sender for sender in senders if sender})
         for start in range(0, len(devices), _IDS_PER_QUERY):
-            among = Device.id.in_(devices[start : start + _IDS_PER_QUERY])
-            found = session.execute(select(Device.id, Device.groups).where(Device.tenant == tenant, among))
-            groups.update(found.all())
+            among = {"tenant": tenant, "ids": devices[start : start + _IDS_PER_QUERY]}
+            groups.update(session.connection().execute(_GROUPS, among).all())
     return [Terms(revision, rulebook.effective(each, groups.get(each, ())).rules, shared_rate) for each in senders]
 
 
 def document(session: Session, sealer: Sealer, device: Device) -> dict[str, Any]:
     """The device's whole policy, with its secrets: for its eyes only. The id changes when the content may have."""
-    policy = effective(session, device)
+    return document_of(session, sealer, device.tenant, effective(session, device))
+
+
+def document_of(session: Session, sealer: Sealer, tenant: str, policy: Effective) -> dict[str, Any]:
+    """The same for every device that the same policies apply to."""
     rules = policy.rules.model_dump(mode="json", exclude_none=True)
     secret_sources = []
     for rule in RULES_WITH_SECRETS:
         if "secret" in rules.get(rule, ()):
-            own = (PolicyVersion.tenant == device.tenant, PolicyVersion.name == policy.sources[rule].name)
+            own = (PolicyVersion.tenant == tenant, PolicyVersion.name == policy.sources[rule].name)
             row = session.scalars(select(PolicyVersion).where(*own, PolicyVersion.is_current)).one()
             secret_sources.append((rule, row))
     # Made before the secrets go in, so that the id is no means of checking a guess at one.

@@ -2,14 +2,15 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
 from typing import Any
 
 import msgspec
-from sqlalchemy import select
+from sqlalchemy import Row, bindparam, select
+from sqlalchemy.orm import Session
 
 from cepaas.access import Principal
 from cepaas.store import Database, commands, policies
@@ -20,7 +21,12 @@ from cepaas_broker.listening import Listener
 from cepaas_broker.sessions import Subscriber
 
 POLL_SECONDS = 0.5
-RECIPIENTS_PER_READ = 200
+RECIPIENTS_PER_READ = 500
+PAUSE_SECONDS = 0.02  # between reads, so that a fleet which subscribes at once shares them
+
+_DEVICES = select(Device.tenant, Device.id, Device.client_id, Device.groups).where(
+    Device.client_id.in_(bindparam("identities"))
+)
 
 log = logging.getLogger(__name__)
 
@@ -71,6 +77,7 @@ class Courier:
                 if self._recipients:
                     await self._look_for_news()
                     await self._send_some()
+                    await asyncio.sleep(PAUSE_SECONDS)
             except Exception as error:
                 if not failing:
                     log.error("Cannot send operations to devices, and will keep trying: %r", error)
@@ -108,14 +115,35 @@ class Courier:
         parcels = {each.identity: _Parcel() for each in principals}
         governed = {each.identity for each in principals if each.tenant in self._revisions}
         with self._database.read() as session:
-            for device in session.scalars(select(Device).where(Device.client_id.in_(governed))).all():
-                try:
-                    parcels[device.client_id].policy = policies.document(session, self._sealer, device)
-                except StoreError as error:  # one tenant's policy must not hold up everybody's operations
-                    log.error('Cannot send device "%s/%s" its policy: %s', device.tenant, device.id, error)
+            by_tenant: dict[str, list[Row[Any]]] = {}
+            for device in session.execute(_DEVICES, {"identities": list(governed)}):
+                by_tenant.setdefault(device.tenant, []).append(device)
+            for tenant, devices in by_tenant.items():
+                for identity, policy in self._read_policies(session, tenant, devices):
+                    parcels[identity].policy = policy
             for command in commands.waiting(session, list(parcels)):
                 parcels[command.client_id].commands.append(command)
         return parcels
+
+    def _read_policies(
+        self, session: Session, tenant: str, devices: list[Row[Any]]
+    ) -> Iterator[tuple[str, dict[str, Any] | None]]:
+        """By identity. A fleet has few different policies, so each is unsealed and hashed once."""
+        documents: dict[int, dict[str, Any] | None] = {}
+        try:
+            rulebook = policies.regime(session, tenant).rulebook
+        except StoreError as error:  # one tenant's policy must not hold up everybody's operations
+            log.error('Cannot send the devices of "%s" their policies: %s', tenant, error)
+            return
+        for device in devices:
+            policy = rulebook.effective(device.id, device.groups)  # the rulebook keeps it, and gives it to its like
+            if id(policy) not in documents:
+                try:
+                    documents[id(policy)] = policies.document_of(session, self._sealer, tenant, policy)
+                except StoreError as error:
+                    log.error('Cannot send device "%s/%s" its policy: %s', tenant, device.id, error)
+                    documents[id(policy)] = None
+            yield device.client_id, documents[id(policy)]
 
     def _send(self, recipient: Recipient, parcel: _Parcel) -> None:
         send = partial(recipient.subscriber.send, f"{recipient.principal.tenant}/cmd/{recipient.principal.id}")

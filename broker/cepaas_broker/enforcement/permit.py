@@ -9,6 +9,7 @@ from cepaas import metrics
 from cepaas.access import Principal
 from cepaas.policy import Bucket, Rate, Violation, judge_access, judge_connections, judge_message
 from cepaas.store.policies import Terms
+from cepaas_broker.actions import Action
 
 if TYPE_CHECKING:
     from cepaas_broker.enforcement.registry import Enforcement
@@ -68,7 +69,7 @@ class Permit:
     def check(self, stream: str | None, qos: int, size_bytes: int) -> None:
         """Raises Violation if the reading may not be stored."""
         if violation := judge_message(self.rules, stream, qos, size_bytes):
-            raise self._enforcement.refused(self.principal, "publish", violation)
+            raise self._enforcement.refused(self.principal, Action.PUBLISH, violation)
 
     def throttle(self) -> Coroutine[Any, Any, None] | None:
         """Charge for one message. If it is early, return what to await before storing it or reading any more.
