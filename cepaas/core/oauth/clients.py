@@ -1,7 +1,7 @@
 """Who is calling an OAuth endpoint."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TypeAlias
 
 from authlib.oauth2.rfc6749 import ClientMixin, OAuth2Request
@@ -23,16 +23,21 @@ class Client(ClientMixin):
     Public clients are not registered. Anybody can claim any name, so a list of them would keep nobody out.
     """
 
-    def __init__(self, database: Database, client_id: str) -> None:
+    def __init__(self, database: Database, client_id: str, looked_up: Mapping[bytes, Found]) -> None:
         self.database = database
         self.client_id = client_id
         self.principal: Principal | None = None
+        self._looked_up = looked_up
+
+    def find(self, secret: str) -> Found | None:
+        digest = credentials.digest(secret)
+        return self._looked_up.get(digest) or credentials.find(self.database, digest)
 
     def get_client_id(self) -> str:
         return self.principal.identity if self.principal else self.client_id
 
     def check_client_secret(self, client_secret: str) -> bool:
-        found = credentials.find(self.database, credentials.digest(client_secret))
+        found = self.find(client_secret)
         if found and (found.form is Form.API_KEY or credentials.is_secret_of(found, self.client_id)):
             self.principal = found.principal
         return self.principal is not None

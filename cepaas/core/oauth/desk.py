@@ -1,4 +1,4 @@
-"""Serves token requests in batches: whatever arrived during the last commit shares one thread and the next commit."""
+"""Serves token requests in batches: whatever arrived during the last commit shares one look-up and the next commit."""
 
 import asyncio
 from collections import deque
@@ -9,15 +9,16 @@ from fastapi import Response
 from cepaas.core.oauth import tokens
 from cepaas.core.oauth.forms import FormRequest
 from cepaas.core.oauth.server import Server
-from cepaas.store import Database
+from cepaas.store import Database, credentials
 
 _BATCH_MAX = 200  # keeps the write lock for milliseconds, so that the engine gets its turn to write alarms
+_PAUSE_SECONDS = 0.02  # after a batch, or the next would often hold only a few of a fleet's requests
 
 
 class TokenDesk:
-    def __init__(self, database: Database, server: Server) -> None:
+    def __init__(self, database: Database, base_url: str) -> None:
         self._database = database
-        self._server = server
+        self._base_url = base_url
         self._waiting: deque[tuple[FormRequest, asyncio.Future[Response]]] = deque()
         self._serving: asyncio.Task[None] | None = None
 
@@ -43,19 +44,22 @@ class TokenDesk:
                     batch[request].set_exception(outcome)
                 else:
                     batch[request].set_result(outcome)
+            await asyncio.sleep(_PAUSE_SECONDS)
 
     def _serve(self, requests: list[FormRequest]) -> dict[FormRequest, Response | Exception]:
-        outcomes = {request: self._check(request) for request in requests}
+        digests = [credentials.digest(secret) for request in requests for secret in request.secrets()]
+        server = Server(self._database, self._base_url, credentials.find_all(self._database, digests))
+        outcomes = {request: self._check(server, request) for request in requests}
         for request in self._commit([request for request in requests if request.access]):
             if request.rotation:
                 request.revoked = tokens.end_chain_if_reused(self._database, request.rotation.spent)
             error = InvalidGrantError() if request.rotation else InvalidClientError(status_code=401)
-            outcomes[request] = self._server.handle_error_response(request, error)
+            outcomes[request] = server.handle_error_response(request, error)
         return outcomes
 
-    def _check(self, request: FormRequest) -> Response | Exception:
+    def _check(self, server: Server, request: FormRequest) -> Response | Exception:
         try:
-            return self._server.create_token_response(request)
+            return server.create_token_response(request)
         except Exception as error:  # one request's fault must not fail its neighbours
             return error
 

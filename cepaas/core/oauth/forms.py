@@ -5,6 +5,7 @@ from urllib.parse import parse_qsl
 
 from authlib.oauth2.rfc6749 import OAuth2Request
 from authlib.oauth2.rfc6749.requests import BasicOAuth2Payload
+from authlib.oauth2.rfc6749.util import extract_basic_authorization
 from starlette.datastructures import Headers
 
 from cepaas.core.oauth.clients import Client, Request
@@ -27,6 +28,12 @@ class FormRequest(OAuth2Request[Client, object]):
     @property
     def form(self) -> Mapping[str, str]:
         return self.payload.data
+
+    def secrets(self) -> list[str]:
+        """Those that it seems to show. Authlib decides which of them count."""
+        _, password = extract_basic_authorization(self.headers)
+        shown = [password, self.form.get("client_secret"), self.form.get("refresh_token")]
+        return [secret for secret in shown if secret]
 
 
 def form_of(request: Request) -> FormRequest:

@@ -54,8 +54,8 @@ class Refresh(RefreshTokenGrant[Client, object, Token]):
     TOKEN_ENDPOINT_AUTH_METHODS = WITH_OR_WITHOUT_SECRET
 
     def authenticate_refresh_token(self, refresh_token: str) -> Token | None:
-        found = tokens.find(self.request.client.database, refresh_token, Form.REFRESH_TOKEN)
-        return found and Token(found)
+        found = self.request.client.find(refresh_token)
+        return Token(found) if found and found.form is Form.REFRESH_TOKEN else None
 
     def revoke_refresh_token_tokens(self, refresh_token: str, client: Client) -> None:
         form_of(self.request).revoked = tokens.end_chain_if_reused(client.database, refresh_token)

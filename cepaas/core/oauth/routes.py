@@ -23,7 +23,7 @@ from cepaas.store import audit
 async def _lifespan(application: FastAPI) -> AsyncIterator[None]:
     state = application.state
     state.oauth_server = Server(state.context.database, state.context.settings.base_url)
-    state.token_desk = TokenDesk(state.context.database, state.oauth_server)
+    state.token_desk = TokenDesk(state.context.database, state.context.settings.base_url)
     yield
 
 

@@ -1,5 +1,6 @@
 """Authlib's authorization server, joined to our store. It blocks, so it is called from threads."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from authlib.oauth2.rfc6749 import AuthorizationServer, InvalidRequestError
@@ -9,14 +10,17 @@ from cepaas.core.oauth import clients, endpoints, grants
 from cepaas.core.oauth.clients import Client
 from cepaas.core.oauth.forms import FormRequest
 from cepaas.store import Database
+from cepaas.store.credentials import Found
 
 GRANTS = (grants.ClientCredentials, grants.Refresh, grants.DeviceCode)
 
 
 class Server(AuthorizationServer[Client, object, JSONResponse]):
-    def __init__(self, database: Database, base_url: str) -> None:
+    def __init__(self, database: Database, base_url: str, looked_up: Mapping[bytes, Found] | None = None) -> None:
+        """`looked_up` spares a query for each of these digests, and is for a server that lasts only a moment."""
         super().__init__()
         self._database = database
+        self._looked_up = looked_up or {}
         self.register_client_auth_method("none", clients.without_secret)
         self.register_client_auth_method("bearer", clients.by_bearer_key)
         for grant in GRANTS:
@@ -39,7 +43,7 @@ class Server(AuthorizationServer[Client, object, JSONResponse]):
         return super().create_token_response(request)
 
     def query_client(self, client_id: str) -> Client:
-        return Client(self._database, client_id)
+        return Client(self._database, client_id, self._looked_up)
 
     def handle_response(
         self, status: int | None, body: dict[str, Any] | str | None, headers: list[tuple[str, str]]
