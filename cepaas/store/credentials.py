@@ -146,7 +146,7 @@ def find_all(database: Database, digests: Sequence[bytes]) -> dict[bytes, Found]
     return {row.digest: _as_found(row) for row in rows if row.expires_ms is None or row.expires_ms > now}
 
 
-def _as_found(row: Row[Any]) -> Found:
+def _as_found(row: Row[*tuple[Any, ...]]) -> Found:
     if row.device:
         kind, name, identity = Kind.DEVICE, row.device, row.client_id
     elif row.user_id:

@@ -27,6 +27,7 @@ PAUSE_SECONDS = 0.02  # between reads, so that a fleet which subscribes at once 
 _DEVICES = select(Device.tenant, Device.id, Device.client_id, Device.groups).where(
     Device.client_id.in_(bindparam("identities"))
 )
+_DeviceRow = Row[str, str, str, list[str]]
 
 log = logging.getLogger(__name__)
 
@@ -115,7 +116,7 @@ class Courier:
         parcels = {each.identity: _Parcel() for each in principals}
         governed = {each.identity for each in principals if each.tenant in self._revisions}
         with self._database.read() as session:
-            by_tenant: dict[str, list[Row[Any]]] = {}
+            by_tenant: dict[str, list[_DeviceRow]] = {}
             for device in session.execute(_DEVICES, {"identities": list(governed)}):
                 by_tenant.setdefault(device.tenant, []).append(device)
             for tenant, devices in by_tenant.items():
@@ -126,7 +127,7 @@ class Courier:
         return parcels
 
     def _read_policies(
-        self, session: Session, tenant: str, devices: list[Row[Any]]
+        self, session: Session, tenant: str, devices: list[_DeviceRow]
     ) -> Iterator[tuple[str, dict[str, Any] | None]]:
         """By identity. A fleet has few different policies, so each is unsealed and hashed once."""
         documents: dict[int, dict[str, Any] | None] = {}
