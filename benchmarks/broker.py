@@ -5,70 +5,24 @@ docs/subscribers.md explains the method.
 
 import argparse
 import asyncio
+import os
 import sys
 import time
-from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from statistics import median
 
 import uvloop
 
+from benchmarks.reconnecting import leave, reconnect
 from benchmarks.rounds import BenchmarkError
-from benchmarks.servers import Cepaas, Login, cepaas, mosquitto
-from benchmarks.sockets import PATIENCE_SECONDS, Mqtt, fetch_token
+from benchmarks.servers import Cepaas, Login, cepaas, self_signed
+from benchmarks.sockets import Mqtt, fetch_token
 from cepaas.open_files import make_room_for
 
 FILTERS_PER_SESSION = 1000
 EXPIRES_IN_MS = 1500
-RETRY_SECONDS = 1
-
-
-async def storm(attempts: Sequence[Callable[[], Awaitable[Mqtt]]]) -> tuple[float, int, list[Mqtt]]:
-    """Seconds until the last of them has its CONNACK, and how many tries were cut off. All begin at once."""
-    retries = 0
-
-    async def insist(attempt: Callable[[], Awaitable[Mqtt]]) -> Mqtt:
-        nonlocal retries
-        while True:
-            try:
-                return await attempt()
-            except (ConnectionError, EOFError):
-                retries += 1
-                await asyncio.sleep(RETRY_SECONDS)
-
-    started = time.perf_counter()
-    async with asyncio.timeout(PATIENCE_SECONDS):
-        clients = await asyncio.gather(*map(insist, attempts))
-    return time.perf_counter() - started, retries, clients
-
-
-async def reconnect(server: Cepaas, devices: list[Login]) -> list[Mqtt]:
-    """Returns the fleet, still connected."""
-    tokens: dict[str, Login] = {}
-
-    async def with_new_token(device: Login) -> Mqtt:
-        token = tokens[device.user] = Login(device.user, await fetch_token(server.http_port, *device))
-        return await Mqtt.connect(server.mqtt_port, *token)
-
-    def attempts(port: int, logins: list[Login]) -> list[Callable[[], Awaitable[Mqtt]]]:
-        return [partial(Mqtt.connect, port, *login) for login in logins]
-
-    print(f"| {len(devices):,} devices connect at once | Seconds until all are in | Times Mosquitto's | Retries |")
-    print("|---|---|---|---|")
-    with mosquitto(devices) as port:
-        peer_seconds, retries, fleet = await storm(attempts(port, devices))
-        await asyncio.gather(*(client.leave() for client in fleet))
-    print(f"| Mosquitto, with a password file | {peer_seconds:.2f} | 1.00 | {retries} |", flush=True)
-    fleet = []
-    for name, prepare in (
-        ("with static secrets", lambda: attempts(server.mqtt_port, devices)),
-        ("each first fetching a new token", lambda: [partial(with_new_token, device) for device in devices]),
-        ("with tokens in hand", lambda: attempts(server.mqtt_port, list(tokens.values()))),
-    ):
-        await asyncio.gather(*(client.leave() for client in fleet))
-        seconds, retries, fleet = await storm(prepare())
-        print(f"| cepaas, {name} | {seconds:.2f} | {seconds / peer_seconds:.2f} | {retries} |", flush=True)
-    return fleet
+PUBLISHERS = 200
+APP = "define stream HR (bpm int); from HR[bpm > 200] select bpm insert into Fast;"
 
 
 async def cut_off(server: Cepaas, fleet_size: int, rounds: int) -> None:
@@ -88,10 +42,10 @@ async def cut_off(server: Cepaas, fleet_size: int, rounds: int) -> None:
         delays_ms = []
         for number in range(rounds):
             device = f"{name.lower()}-{number}"
-            token = await fetch_token(server.http_port, *server.enroll(device))
+            token = await fetch_token(server.core.port, *server.enroll(device))
             # Spread over a second, since the broker looks for expiries once a second.
             began = 0.0 if cause else server.shorten(token, EXPIRES_IN_MS + 1000 * number // rounds)
-            client = await Mqtt.connect(server.mqtt_port, device, token)
+            client = await Mqtt.connect(server.broker.port, device, token)
             closing = asyncio.create_task(client.closed_at())
             began = await cause(device) if cause else began
             delays_ms.append((await closing - began) * 1000)
@@ -102,7 +56,7 @@ async def deliver(server: Cepaas, events: int, rounds: int) -> None:
     key, falls = server.api_key(), f"{server.tenant}/complex/Fall"
 
     async def subscriber(name: str, filters: list[str], clean: bool = True) -> Mqtt:
-        client = await Mqtt.connect(server.mqtt_port, name, key, clean)
+        client = await Mqtt.connect(server.broker.port, name, key, clean)
         await client.subscribe(filters)
         return client
 
@@ -115,11 +69,11 @@ async def deliver(server: Cepaas, events: int, rounds: int) -> None:
             await reader.leave()
         server.detect("Fall", events)
         if away:
-            reader = await Mqtt.connect(server.mqtt_port, "reader", key, clean=False)
+            reader = await Mqtt.connect(server.broker.port, "reader", key, clean=False)
         seconds = await reader.receive(events)
         for client in (*idle, reader):
             await client.leave()
-        await (await Mqtt.connect(server.mqtt_port, "reader", key)).leave()  # a clean start, to forget the session
+        await (await Mqtt.connect(server.broker.port, "reader", key)).leave()  # a clean start, to forget the session
         return events / seconds
 
     cases = {
@@ -135,18 +89,39 @@ async def deliver(server: Cepaas, events: int, rounds: int) -> None:
         print(f"| {name} | {each:,.0f} | {each / rates[0]:.2f} |")
 
 
+async def ingest(server: Cepaas, devices: list[Login], readings: int, rounds: int) -> None:
+    clients = [await Mqtt.connect(server.broker.port, *device) for device in devices]
+    topics = [f"{server.tenant}/raw/gw-{number}/HR" for number in range(len(clients))]
+    server.call("PUT", "apps/tachycardia", json={"source": APP})
+    costs_us = []
+    for _ in range(rounds):
+        before = server.broker.cpu_seconds()
+        await asyncio.gather(*map(partial(Mqtt.publish, payload=b'{"bpm": 72}', count=readings), clients, topics))
+        costs_us.append((server.broker.cpu_seconds() - before) * 1e6 / readings / len(clients))
+    await leave(clients)
+    print(f"\n| {len(clients)} devices, one reading in flight each | Broker's CPU for each, µs |\n|---|---|")
+    print(f"| QoS 1, on disk before its PUBACK | {median(costs_us):.0f} |")
+
+
 async def measure(options: argparse.Namespace) -> None:
-    with cepaas() as server:
-        fleet = await reconnect(server, server.import_devices(options.devices))
+    with self_signed(options.curve) as tls, cepaas(tls) as server:
+        await leave(await reconnect(server, server.import_devices(options.devices), tls))
+    with cepaas(None) as server:
+        devices = server.import_devices(options.devices)
+        fleet = await reconnect(server, devices, None)
         await cut_off(server, len(fleet), options.rounds)
-        await asyncio.gather(*(client.leave() for client in fleet))
+        await leave(fleet)
+        await ingest(server, devices[:PUBLISHERS], options.readings, options.rounds)
         await deliver(server, options.events, options.rounds)
+    print(f"\nLoad average: {os.getloadavg()[0]:.1f}, on {os.cpu_count()} cores")
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.broker", description=__doc__)
     parser.add_argument("--devices", type=int, default=5000)
     parser.add_argument("--events", type=int, default=20_000, help="in each round of deliveries")
+    parser.add_argument("--readings", type=int, default=100, help="from each publisher in each round")
+    parser.add_argument("--curve", default="prime256v1", help="that devices offer in a TLS handshake")
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     try:

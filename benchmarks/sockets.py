@@ -4,14 +4,23 @@ import asyncio
 import base64
 import contextlib
 import json
+import ssl
 import time
 from collections.abc import Sequence
-from typing import Self
+from typing import NamedTuple, Self
 
 from benchmarks.rounds import BenchmarkError
 
 HOST = "127.0.0.1"
 PATIENCE_SECONDS = 90
+
+
+class Port(NamedTuple):
+    number: int
+    tls: ssl.SSLContext | None = None
+
+    async def open(self) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+        return await asyncio.open_connection(HOST, self.number, ssl=self.tls)
 
 
 def _field(text: str) -> bytes:
@@ -42,10 +51,10 @@ class Mqtt:
         self._reader, self._writer = reader, writer
 
     @classmethod
-    async def connect(cls, port: int, user: str, password: str, clean: bool = True) -> Self:
+    async def connect(cls, port: Port, user: str, password: str, clean: bool = True) -> Self:
         """The user name is the client id too."""
         async with asyncio.timeout(PATIENCE_SECONDS):
-            reader, writer = await asyncio.open_connection(HOST, port)
+            reader, writer = await port.open()
             flags = bytes([4, 0xC0 | clean << 1, 0, 0])
             writer.write(_packet(0x10, _field("MQTT") + flags + _field(user) + _field(user) + _field(password)))
             if code := (await reader.readexactly(4))[3]:
@@ -57,6 +66,13 @@ class Mqtt:
         granted = _packet(0x90, b"\0\1" + b"\1" * len(filters))
         if await self._reader.readexactly(len(granted)) != granted:
             raise BenchmarkError("a subscription was refused")
+
+    async def publish(self, topic: str, payload: bytes, count: int) -> None:
+        """At QoS 1, each after the PUBACK of the one before."""
+        packet = _packet(0x32, _field(topic) + b"\0\1" + payload)
+        for _ in range(count):
+            self._writer.write(packet)
+            await self._reader.readexactly(4)
 
     async def receive(self, count: int) -> float:
         """Acknowledge so many messages at QoS 1. Returns the seconds from now to the last."""
@@ -77,7 +93,7 @@ class Mqtt:
     async def closed_at(self) -> float:
         """Wait for the broker to hang up. Returns the Unix time at which it did."""
         async with asyncio.timeout(PATIENCE_SECONDS):
-            with contextlib.suppress(ConnectionResetError):
+            with contextlib.suppress(ConnectionError, ssl.SSLError):
                 await self._reader.read()
         self._writer.close()
         return time.time()
@@ -87,19 +103,19 @@ class Mqtt:
         await self.closed_at()
 
 
-async def fetch_token(port: int, client_id: str, secret: str) -> str:
+async def fetch_token(port: Port, client_id: str, secret: str) -> str:
     """By client credentials, on a connection of its own, as a device would."""
     body = "grant_type=client_credentials"
     lines = [
         "POST /oauth/token HTTP/1.1",
-        f"Host: {HOST}:{port}",
+        f"Host: {HOST}:{port.number}",
         f"Authorization: Basic {base64.b64encode(f'{client_id}:{secret}'.encode()).decode()}",
         "Content-Type: application/x-www-form-urlencoded",
         f"Content-Length: {len(body)}",
         "Connection: close",
     ]
     async with asyncio.timeout(PATIENCE_SECONDS):
-        reader, writer = await asyncio.open_connection(HOST, port)
+        reader, writer = await port.open()
         with contextlib.closing(writer):
             writer.write("\r\n".join([*lines, "", body]).encode())
             head, _, answer = (await reader.read()).partition(b"\r\n\r\n")
