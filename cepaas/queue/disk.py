@@ -23,8 +23,13 @@ class Disk:
     def free_bytes(self) -> int:
         return shutil.disk_usage(self._ballast.parent).free
 
-    def is_full(self) -> bool:
-        return self.free_bytes() < self._reserve_bytes
+    def is_full(self, was_full: bool) -> bool:
+        """It stays so a little longer, or journals that come and go would make it flicker."""
+        return self.free_bytes() < self._reserve_bytes * (1.25 if was_full else 1)
+
+    def is_tight(self) -> bool:
+        """Full, or soon to be."""
+        return self.free_bytes() < 2 * self._reserve_bytes
 
     def take_ballast(self) -> None:
         """If there is room for it."""

@@ -144,7 +144,10 @@ class EmbeddedLog:
                 started = time.perf_counter()
                 if not self._database.execute(f"DELETE FROM batches WHERE rowid IN ({query})", limits).rowcount:
                     return
-            time.sleep(time.perf_counter() - started)  # SQLite's lock has no queue: producers get it only in a gap
+            held_seconds = time.perf_counter() - started
+            with _as_queue_error():
+                self._database.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()  # lets the journal start over
+            time.sleep(held_seconds)  # SQLite's lock has no queue: producers get it only in a gap
 
     def shrink(self) -> None:
         """Give trimmed pages back to the disk. While it has room, keeping them for the next batches is cheaper."""

@@ -69,9 +69,9 @@ async def open_valve(settings: Settings) -> AsyncIterator[Valve]:
         def measure() -> tuple[bool, dict[str, Backlog]]:
             disk.drop_ballast_if_needed()
             try:
-                return disk.is_full(), embedded.backlogs(bookmarks.read())
+                return disk.is_full(valve.disk_full), embedded.backlogs(bookmarks.read())
             except QueueError:
-                return disk.is_full(), valve.backlogs  # commits fail too, and say why
+                return disk.is_full(valve.disk_full), valve.backlogs  # commits fail too, and say why
 
         async def follow() -> None:
             while True:

@@ -23,7 +23,7 @@ from cepaas.queue.embedded import EmbeddedLog
 from cepaas.settings import Settings
 from cepaas.worker.checkpoints import Checkpoints
 
-HURRIED_SECONDS = 0.5  # between checkpoints while the disk is full, since only they let the log shrink
+HURRIED_SECONDS = 0.5  # between checkpoints while the disk is tight, since only they let the log shrink
 CHILD_NICENESS = 5
 
 log = logging.getLogger(__name__)
@@ -69,7 +69,9 @@ class Saver:
         if not self._unsaved:
             return False
         waited = time.monotonic() - self._unsaved_since
-        return self._hurried or waited >= self._interval_seconds or (waited >= HURRIED_SECONDS and self._disk.is_full())
+        return (
+            self._hurried or waited >= self._interval_seconds or (waited >= HURRIED_SECONDS and self._disk.is_tight())
+        )
 
     def start(self, leave_out: Collection[str] = ()) -> None:
         """Begin to save every tenant that has changed. All that they have produced must be in the history."""
@@ -125,11 +127,11 @@ class Saver:
 
     def _trim(self, offsets: dict[str, int]) -> bool:
         try:
-            if self._disk.is_full():
+            if tight := self._disk.is_tight():
                 self._log.empty_journal()  # makes the room in which to delete
             for tenant, offset in offsets.items():
                 self._log.trim(tenant, offset)
-            if self._disk.is_full():
+            if tight or self._disk.is_tight():
                 self._log.shrink()
             self._log.empty_journal()
         except QueueError as error:

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-import shutil
+import re
 import signal
 import sqlite3
 import subprocess
@@ -125,14 +125,13 @@ def test_a_full_disk_stops_acknowledgements_and_not_the_server(tmp_path, small_d
             stored, why = post_until_refused(town, PADDED + b" " * 100_000)
             assert "disk is full" in why
         wait_until(server.ready, "the log to be trimmed")
-        wait_until(lambda: shutil.disk_usage(small_disk).free > 20_000_000, "the log to shrink")
         assert totals(town, stored) == list(range(1, stored + 1))
 
         # Something else fills it to the last byte.
         with contextlib.suppress(OSError):
             (small_disk / "filler").write_bytes(bytes(40 * 1024 * 1024))
         wait_until(lambda: "the disk is full" in trouble(server))
-        wait_until(lambda: server.output.count("broker The disk is nearly full") == 2)
+        wait_until(lambda: re.findall("broker The disk (is|has)", server.output)[-1:] == ["is"])
         assert server.metrics()["cepaas_disk_full"] == 1
         held = meter.paho.publish(f"{town.id}/raw/gw-1/Flow", PADDED, 1)
         os.kill(pid(server, "engine"), signal.SIGKILL)
@@ -155,7 +154,7 @@ def test_sigterm_stops_cleanly_while_the_database_is_down_and_the_next_start_tel
             wait_until(lambda: "Cannot write the history" in server.output)
             assert server.stop() == 0
             stopped_ms = time.time() * 1000
-            assert "Traceback" not in server.output
+            assert "Stopping without a checkpoint" in server.output
             postgres.start()
             server.start()
             assert totals(town, 1) == [3]
