@@ -16,6 +16,11 @@ WARD = """define stream HR (patient string, value int);
 from every a=HR[value > 120] -> b=HR[patient == a.patient and value < 60] select a.patient, b.value insert into Swing;
 from HR#window.timeBatch(20 milliseconds) select count() as readings, sum(value) as total insert into Load;
 from HR#window.length(1000) select patient, value insert into Seen;"""
+BY_PATIENT = """define stream HR (patient string, value int);
+partition with (patient of HR) begin
+  from every a=HR[value > 120] -> b=HR[value < 60] select a.patient, b.value insert into Swing;
+  from HR#window.length(1000) select patient, max(value) as highest insert into Seen;
+end;"""
 
 
 def by_stream(events):
@@ -83,7 +88,8 @@ def files_holding(server, marker):
 def test_erasing_leaves_no_trace_in_the_servers_files(quick_server, what):
     marker = secrets.token_urlsafe(24)
     with closing(Tenant(quick_server)) as tenant:
-        tenant.deploy("ward", WARD)
+        # A device's erasure leaves its share of state that other devices fed too.
+        tenant.deploy("ward", BY_PATIENT if what == "device" else WARD)
         credentials = tenant.enroll("gw-1")
         login = (credentials["client_id"], credentials["client_secret"])
         token = tenant.http.post("/oauth/token", data={"grant_type": "client_credentials"}, auth=login).json()
