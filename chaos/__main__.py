@@ -16,7 +16,7 @@ from chaos.run import run
 from chaos.site import SETUPS
 from chaos.verdict import Finding
 from chaos.waiting import Broken
-from tests.support import activemq
+from tests.support import activemq, postgres
 
 
 def main() -> int:
@@ -51,7 +51,7 @@ def _options() -> argparse.Namespace:
     options = parser.parse_args()
     if options.faults < 1:
         parser.error("--faults must be 1 or more")
-    if options.setup != "embedded" and not activemq.installed():
+    if options.setup != "embedded" and not (activemq.installed() and postgres.installed()):
         parser.error("install ActiveMQ and PostgreSQL (apt-get install activemq postgresql), or pass --setup embedded")
     return options
 

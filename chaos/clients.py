@@ -184,7 +184,7 @@ class Subscriber:
 
     def _on_message(self, _client: object, _data: object, message: paho.MQTTMessage) -> None:
         event: Json = json.loads(message.payload)
-        self.payloads.append(message.payload)
+        self.payloads.append(bytes(message.payload))
         self.ids.add(event["id"])
         if event["stream"] == apps.SEEN:
             sender, seq = event["data"]["sender"], event["data"]["seq"]

@@ -6,7 +6,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
-SIZE_BYTES = 512 * 1024 * 1024
+SIZE_BYTES = 1024 * 1024 * 1024
+MARGIN_BYTES = 16 * 1024 * 1024  # a tmpfs cannot shrink below what it holds, and the server is still writing
 PAGE_BYTES = 4096
 
 
@@ -24,8 +25,9 @@ class SmallDisk:
         return cls(folder) if mounted else None
 
     def fill(self) -> None:
-        """To the last page."""
-        assert self._folder.is_mount()
+        """To the last page. It is shrunk first, since claiming a gigabyte of memory takes seconds."""
+        if not self._filler.exists():
+            self._resize(shutil.disk_usage(self._folder).used + MARGIN_BYTES)
         with self._filler.open("ab") as file:
             while (free_bytes := shutil.disk_usage(self._folder).free) >= PAGE_BYTES:
                 try:
@@ -36,16 +38,20 @@ class SmallDisk:
 
     def free(self) -> None:
         self._filler.unlink(missing_ok=True)
+        self._resize(SIZE_BYTES)
 
     def unmount(self) -> None:
         """What it held is left in the folder, as evidence."""
-        self.free()
+        self._filler.unlink(missing_ok=True)
         copy = self._folder.with_suffix(".copy")
         try:
             shutil.copytree(self._folder, copy, ignore=_special_files)
         finally:
             subprocess.run(["umount", "--lazy", str(self._folder)], check=True)
         copy.replace(self._folder)
+
+    def _resize(self, size_bytes: int) -> None:
+        subprocess.run(["mount", "-o", f"remount,size={size_bytes}", str(self._folder)], check=True)
 
 
 def _special_files(folder: str, names: list[str]) -> list[str]:

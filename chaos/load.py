@@ -80,8 +80,9 @@ class Ward:
 
     def close(self) -> None:
         self._closed.set()
-        for client in (*self.senders, self.subscriber):
-            client.close()
+        for sender in self.senders:
+            sender.close()
+        self.subscriber.close()
         self._editor.shutdown(cancel_futures=True)
         self.tenant.close()
 

@@ -1,5 +1,6 @@
 """One installation: a server and whatever it stands on. The run starts every process here, and signals no other."""
 
+import subprocess
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ SETUPS = {"embedded": "the embedded queue and SQLite", "activemq": "ActiveMQ and
 
 # Both far below their defaults, so that faults meet checkpoints and trims, and most of them count as outages.
 SETTINGS = {"checkpoint_seconds": 0.5, "outage_seconds": 1}
+CLOSE_SECONDS_MAX = 5
 
 
 @dataclass
@@ -57,6 +59,14 @@ class Site:
         self.server.kill()
         await_end(processes)
 
+    def close(self) -> None:
+        """Gently at first, so that the log is whole."""
+        if supervisor := self.server.process:
+            supervisor.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                supervisor.wait(CLOSE_SECONDS_MAX)
+        self.server.close()
+
 
 @contextmanager
 def open_site(setup: str, folder: Path) -> Iterator[Site]:
@@ -71,7 +81,7 @@ def open_site(setup: str, folder: Path) -> Iterator[Site]:
             activemq.start()
             settings |= {"queue": activemq.url, "database": postgres.start().create_database()}
         site = Site(Server(folder, **settings), disk, activemq, postgres)
-        stack.callback(site.server.close)
+        stack.callback(site.close)
         site.launch()
         site.await_ready()
         yield site
