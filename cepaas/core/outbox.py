@@ -24,7 +24,12 @@ _decoder: msgspec.msgpack.Decoder[Change] = msgspec.msgpack.Decoder(Change)
 
 
 def deploy(session: Session, tenant: Tenant, app: DeployedApp) -> None:
-    _add(session, tenant, Deploy(*_stamp(tenant), app.name, app.version, app.language, app.source))
+    """Have the engine run the app as its row now says."""
+    app.sequence, at_us = _stamp(tenant)
+    expires_us = None if app.expires_ms is None else app.expires_ms * 1000
+    paused = app.state == "paused"
+    change = Deploy(app.sequence, at_us, app.name, app.version, app.language, app.source, expires_us, paused)
+    _add(session, tenant, change)
 
 
 def undeploy(session: Session, tenant: Tenant, app_name: str) -> None:

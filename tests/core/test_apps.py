@@ -26,6 +26,7 @@ def test_a_deploy_is_in_the_log_by_the_time_it_is_answered(ward):
     [change] = ward.log()
     assert change == Deploy(1, change.at_us, "fast", 1, "siddhi", SOURCE)
     app = response.json()
+    assert len(app.pop("queries")["added"]) == 1
     assert (response.status_code, app["version"], app["inputs"], app["outputs"]) == (201, 1, ["HR"], ["Fast"])
     assert ward.call("GET", "/apps/fast").json() == app
     assert ward.items("/apps") == [{field: app[field] for field in app.keys() - {"source", "warnings"}}]
@@ -35,7 +36,7 @@ def test_versions_count_changes_and_the_same_source_is_none(ward):
     answers = [ward.deploy(source=source) for source in (SOURCE, SOURCE, EDITED, EDITED, SOURCE)]
     assert [answer.json()["version"] for answer in answers] == [1, 1, 2, 2, 3]
     assert [answer.status_code for answer in answers] == [201, 200, 200, 200, 200]
-    assert answers[0].json() == answers[1].json()
+    assert answers[0].json()["updated"] == answers[1].json()["updated"]
     assert [change.version for change in ward.log()] == [1, 2, 3]
 
 

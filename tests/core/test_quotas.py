@@ -45,6 +45,9 @@ def test_the_operator_sets_quotas_and_the_tenant_sees_its_use(ward, other_ward):
         "apps": 1,
         "messages_per_second": None,
         "storage_bytes": None,
+        "state_items": None,
+        "outputs_per_second": None,
+        "engine_seconds_per_second": None,
     }
     ward.enroll("gw-2")
     assert other_ward.call("GET", "/quotas").json()["limits"]["apps"] is None

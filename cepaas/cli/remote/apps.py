@@ -1,37 +1,46 @@
 """`cepaas apps`."""
 
-from typing import Annotated
+import re
+from typing import Annotated, Any
 
 import typer
 
 from cepaas.cli.apps import AppPath, describe, fail, read_source
 from cepaas.cli.remote.common import Json, Tenant, Yes, confirm, in_tenant, new_commands
 from cepaas.cli.remote.output import plain, say, show, show_all
-from cepaas.client import Refused
+from cepaas.client import ClientError, Refused
 from cepaas.language import Advice
 
-commands = new_commands("Deploy and remove a tenant's apps.")
+commands = new_commands("Deploy, roll back, pause and remove a tenant's apps.")
+
+_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+_DURATION = re.compile(r"([0-9]{1,9}) *(s|sec|second|m|min|minute|h|hour|d|day|w|week)(?:(?<=[a-z]{2})s)?")
 
 
 @commands.command("list")
 def list_apps(tenant: Tenant = None, as_json: Json = False) -> None:
     """List the deployed apps."""
     with in_tenant(tenant) as api:
-        show_all(api.items("apps"), as_json, "name", "version", "language", "inputs", "outputs", "updated")
+        columns = ("name", "version", "state", "language", "inputs", "outputs", "updated", "expires", "reason")
+        show_all(api.items("apps"), as_json, *columns)
 
 
 @commands.command()
 def deploy(
     path: AppPath,
     name: Annotated[str | None, typer.Option(help="By default, the file's name without its ending.")] = None,
+    lifetime: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Stop by itself after this long, such as 90min, 12h or 7d.")
+    ] = None,
     tenant: Tenant = None,
     as_json: Json = False,
 ) -> None:
     """Deploy an app from its file, or replace the one of that name."""
     source = read_source(path)
+    body = {"source": source, "lifetime_seconds": None if lifetime is None else _seconds(lifetime)}
     with in_tenant(tenant) as api:
         try:
-            app = api.send("PUT", "apps", path.stem if name is None else name, body={"source": source})
+            app = api.send("PUT", "apps", path.stem if name is None else name, body=body)
         except Refused as refusal:
             line, column = refusal.problem.get("line"), refusal.problem.get("column")
             if not (line and column):
@@ -41,14 +50,19 @@ def deploy(
     for each in app["warnings"]:
         advice = Advice(plain(each["message"]), each["line"], each["column"], each["code"])
         typer.echo(describe(path, source, "warning", advice), err=True)
-    show(app if as_json else {field: app[field] for field in ("name", "version", "inputs", "outputs")}, as_json)
+    _show_outcome(app, as_json)
 
 
 @commands.command("show")
-def show_app(name: str, tenant: Tenant = None, as_json: Json = False) -> None:
-    """Print an app's source."""
+def show_app(
+    name: str,
+    version: Annotated[int | None, typer.Option(metavar="N")] = None,
+    tenant: Tenant = None,
+    as_json: Json = False,
+) -> None:
+    """Print an app's source, or that of an earlier version."""
     with in_tenant(tenant) as api:
-        app = api.get("apps", name)
+        app = api.get("apps", name, *(() if version is None else ("versions", str(version))))
     if as_json:
         show(app, as_json)
     else:
@@ -57,9 +71,60 @@ def show_app(name: str, tenant: Tenant = None, as_json: Json = False) -> None:
 
 
 @commands.command()
+def versions(name: str, tenant: Tenant = None, as_json: Json = False) -> None:
+    """List an app's versions, and who deployed them."""
+    with in_tenant(tenant) as api:
+        show_all(api.items("apps", name, "versions"), as_json, "version", "author", "created", "restores")
+
+
+@commands.command()
+def rollback(
+    name: str,
+    version: Annotated[int | None, typer.Argument(help="By default, the one before the current.")] = None,
+    tenant: Tenant = None,
+    as_json: Json = False,
+) -> None:
+    """Deploy an earlier version's source as a new version."""
+    with in_tenant(tenant) as api:
+        if version is None and not (version := api.get("apps", name)["version"] - 1):
+            raise ClientError(f'the app "{name}" has only one version')
+        app = api.post("apps", name, "rollback", version=version)
+    for each in app["warnings"]:
+        say(f"warning: line {each['line']}, column {each['column']}: {each['message']}")
+    _show_outcome(app, as_json)
+
+
+@commands.command()
+def pause(name: str, tenant: Tenant = None, yes: Yes = False) -> None:
+    """Stop an app seeing readings, and keep its state."""
+    with in_tenant(tenant) as api:
+        confirm(api, f"Pause the app {name}? It will never see the readings that come meanwhile.", yes)
+        api.post("apps", name, "pause")
+    say(f"Paused the app {name}.")
+
+
+@commands.command()
+def resume(name: str, tenant: Tenant = None, as_json: Json = False) -> None:
+    """Start an app that is paused, suspended or expired."""
+    with in_tenant(tenant) as api:
+        _show_outcome(api.post("apps", name, "resume"), as_json)
+
+
+@commands.command()
 def remove(name: str, tenant: Tenant = None, yes: Yes = False) -> None:
-    """Stop an app and forget its state. Its events stay in the history."""
+    """Stop an app and forget its state and versions. Its events stay in the history."""
     with in_tenant(tenant) as api:
         confirm(api, f"Stop the app {name}? It will raise no more alarms.", yes)
         api.delete("apps", name)
     say(f"Removed the app {name}.")
+
+
+def _show_outcome(app: dict[str, Any], as_json: bool) -> None:
+    fields = ("name", "version", "state", "expires", "inputs", "outputs", "exports")
+    show(app if as_json else {field: app[field] for field in fields} | app["queries"], as_json)
+
+
+def _seconds(text: str) -> int:
+    if not (match := _DURATION.fullmatch(text.strip().lower())):
+        raise typer.BadParameter("it should be a whole number and a unit: 45s, 90min, 12h, 7d", param_hint="--lifetime")
+    return int(match[1]) * _UNIT_SECONDS[match[2][0]]

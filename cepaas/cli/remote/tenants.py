@@ -41,6 +41,9 @@ def quotas(
     apps: Quota = None,
     messages_per_second: Quota = None,
     storage_bytes: Quota = None,
+    state_items: Quota = None,
+    outputs_per_second: Quota = None,
+    engine_seconds_per_second: Quota = None,
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
@@ -50,6 +53,9 @@ def quotas(
         "apps": apps,
         "messages_per_second": messages_per_second,
         "storage_bytes": storage_bytes,
+        "state_items": state_items,
+        "outputs_per_second": outputs_per_second,
+        "engine_seconds_per_second": engine_seconds_per_second,
     }
     limits = {name: _quota(name, text) for name, text in given.items() if text is not None}
     with in_tenant(tenant) as api:

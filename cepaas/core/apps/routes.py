@@ -1,97 +1,104 @@
-from datetime import datetime
+from collections.abc import Callable
+from functools import partial
+from typing import Annotated
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Path, Response
 from fastapi.concurrency import run_in_threadpool
-from pydantic import BaseModel, Field
 
 from cepaas.access import Right
-from cepaas.core.apps import service
-from cepaas.core.errors import LimitReached, NotFound
-from cepaas.core.web.guard import Core, GuardedRoute, needs
+from cepaas.core.apps import deploying, service, shapes, versions
+from cepaas.core.apps.shapes import (
+    App,
+    AppSource,
+    AppSummary,
+    AppVersionSource,
+    AppVersionSummary,
+    ChangedApp,
+    Rollback,
+)
+from cepaas.core.context import Context
+from cepaas.core.errors import Conflict, LimitReached, NotFound
+from cepaas.core.web.guard import Caller, Core, GuardedRoute, needs
 from cepaas.core.web.problems import documented
-from cepaas.core.web.shapes import TENANT_PATH, Body, Id, Label, Page, Paging, Text, instant
-from cepaas.store.models import DeployedApp
+from cepaas.core.web.shapes import TENANT_PATH, Id, Page, Paging
 
 router = APIRouter(prefix=f"{TENANT_PATH}/apps", tags=["apps"], route_class=GuardedRoute)
 
 
-class AppSource(Body):
-    language: Label = "siddhi"
-    source: Text
-
-
-class AppWarning(BaseModel):
-    message: str
-    line: int
-    column: int
-    code: str
-
-
-class AppSummary(BaseModel):
-    name: str
-    version: int
-    language: str
-    inputs: list[str] = Field(description="The raw streams that it reads.")
-    outputs: list[str] = Field(description="The complex streams that it writes.")
-    created: datetime
-    updated: datetime
-
-
-class App(AppSummary):
-    source: str
-    warnings: list[AppWarning]
-
-
-def _summarise(app: DeployedApp) -> AppSummary:
-    return AppSummary(
-        name=app.name,
-        version=app.version,
-        language=app.language,
-        inputs=app.inputs,
-        outputs=app.outputs,
-        created=instant(app.created_ms),
-        updated=instant(app.updated_ms),
-    )
-
-
-def _show(app: DeployedApp) -> App:
-    return App(**dict(_summarise(app)), source=app.source, warnings=[AppWarning(**each) for each in app.warnings])
+async def _start(core: Context, tenant: str, change: Callable[[], deploying.Outcome]) -> deploying.Outcome:
+    async with core.compiling:
+        outcome = await run_in_threadpool(change)
+    # Even when nothing changed: this may be the retry of a request whose change is still in the outbox.
+    await core.relay.deliver(tenant)
+    return outcome
 
 
 @router.put(
     "/{name}",
-    responses={201: {"model": App}, **documented(LimitReached)},
+    responses={201: {"model": ChangedApp}, **documented(LimitReached)},
     openapi_extra=needs(Right.MANAGE),
 )
-async def deploy_app(tenant: Id, name: Id, body: AppSource, core: Core, response: Response) -> App:
-    """Create or replace it. From the answer on, it sees every reading that is acknowledged."""
-    async with core.compiling:
-        checked = await run_in_threadpool(service.check, body.language, body.source)
-    app, is_new = await run_in_threadpool(
-        service.save, core.database, tenant, name, body.language, body.source, checked
-    )
-    # Even when nothing changed: this may be the retry of a request whose change is still in the outbox.
-    await core.relay.deliver(tenant)
-    response.status_code = 201 if is_new else 200
-    return _show(app)
+async def deploy_app(
+    tenant: Id, name: Id, body: AppSource, core: Core, caller: Caller, response: Response
+) -> ChangedApp:
+    """Create or replace it, and start it if it is stopped. From the answer on, it sees every acknowledged reading."""
+    wish = (body.language, body.source, body.lifetime_seconds)
+    outcome = await _start(core, tenant, partial(deploying.deploy, core.database, tenant, name, caller.id, *wish))
+    response.status_code = 201 if outcome.is_new else 200
+    return shapes.show_outcome(outcome)
 
 
 @router.get("", openapi_extra=needs(Right.READ))
 def list_apps(tenant: Id, window: Paging, core: Core) -> Page[AppSummary]:
-    return Page[AppSummary].of(service.page(core.database, tenant, window), _summarise)
+    return Page[AppSummary].of(service.page(core.database, tenant, window), shapes.summarise)
 
 
 @router.get("/{name}", openapi_extra=needs(Right.READ))
 def get_app(tenant: Id, name: Id, core: Core) -> App:
-    return _show(service.get(core.database, tenant, name))
+    return shapes.show(service.get(core.database, tenant, name))
 
 
 @router.delete("/{name}", status_code=204, openapi_extra=needs(Right.MANAGE))
 async def delete_app(tenant: Id, name: Id, core: Core) -> None:
-    """Stop it and forget its state. Its events stay in the history."""
+    """Stop it and forget its state and versions. Its events stay in the history."""
     try:
         await run_in_threadpool(service.remove, core.database, tenant, name)
     except NotFound:
         await core.relay.deliver(tenant)  # to one who retries, a 404 also says that the app has stopped
         raise
     await core.relay.deliver(tenant)
+
+
+@router.post("/{name}/pause", responses=documented(Conflict), openapi_extra=needs(Right.MANAGE))
+async def pause_app(tenant: Id, name: Id, core: Core) -> App:
+    """It keeps its state, and never sees the readings that come meanwhile."""
+    app = await run_in_threadpool(service.pause, core.database, tenant, name)
+    await core.relay.deliver(tenant)
+    return shapes.show(app)
+
+
+@router.post("/{name}/resume", openapi_extra=needs(Right.MANAGE))
+async def resume_app(tenant: Id, name: Id, core: Core, caller: Caller) -> ChangedApp:
+    """Start an app that is paused, suspended or expired."""
+    change = partial(deploying.resume, core.database, tenant, name, caller.id)
+    return shapes.show_outcome(await _start(core, tenant, change))
+
+
+@router.post("/{name}/rollback", openapi_extra=needs(Right.MANAGE))
+async def roll_back_app(tenant: Id, name: Id, body: Rollback, core: Core, caller: Caller) -> ChangedApp:
+    """Deploy an earlier version's source as a new version."""
+    change = partial(deploying.roll_back, core.database, tenant, name, caller.id, body.version)
+    return shapes.show_outcome(await _start(core, tenant, change))
+
+
+@router.get("/{name}/versions", openapi_extra=needs(Right.READ))
+def list_app_versions(tenant: Id, name: Id, window: Paging, core: Core) -> Page[AppVersionSummary]:
+    app = service.get(core.database, tenant, name)
+    return Page[AppVersionSummary].of(versions.page(core.database, app, window), shapes.summarise_version)
+
+
+@router.get("/{name}/versions/{version}", openapi_extra=needs(Right.READ))
+def get_app_version(
+    tenant: Id, name: Id, version: Annotated[int, Path(ge=1, le=shapes.VERSION_MAX)], core: Core
+) -> AppVersionSource:
+    return shapes.show_version(versions.get(core.database, service.get(core.database, tenant, name), version))

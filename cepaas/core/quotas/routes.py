@@ -8,6 +8,7 @@ from cepaas.core.quotas import service, storage
 from cepaas.core.web.guard import Core, GuardedRoute, needs
 from cepaas.core.web.shapes import TENANT_PATH, Body, Id
 from cepaas.policy.rules import COUNT_MAX, PerSecond
+from cepaas.store.apps import EngineLimits
 from cepaas.store.models.policies import StorageUse
 
 router = APIRouter(prefix=f"{TENANT_PATH}/quotas", tags=["quotas"], route_class=GuardedRoute)
@@ -17,12 +18,15 @@ _BYTES_MAX = 2**53
 
 
 class Limits(Body):
-    """Null is no quota. One that is left out stays as it is."""
+    """Null is no quota, or the default where there is one. One that is left out stays as it is."""
 
     devices: _Count | None = None
     apps: _Count | None = None
     messages_per_second: PerSecond | None = None
     storage_bytes: Annotated[int, Field(ge=1, le=_BYTES_MAX, strict=True)] | None = None
+    state_items: Annotated[int, Field(ge=1, le=COUNT_MAX, strict=True)] | None = None
+    outputs_per_second: Annotated[float, Field(ge=1, le=COUNT_MAX, strict=True)] | None = None
+    engine_seconds_per_second: Annotated[float, Field(ge=0.01, le=100, strict=True)] | None = None
 
 
 class Use(BaseModel):
@@ -39,6 +43,7 @@ class History(BaseModel):
 
 class Quotas(BaseModel):
     limits: Limits
+    defaults: dict[str, int | float] = Field(description="What holds where a limit is null.")
     use: Use
     history: dict[str, History] = Field(description="By kind.")
 
@@ -51,6 +56,7 @@ def _show(account: service.Account) -> Quotas:
     stored_bytes = sum(total.size_bytes for total in account.storage)
     return Quotas(
         limits=Limits.model_validate(account.quota, from_attributes=True),
+        defaults=EngineLimits()._asdict(),
         use=Use(devices=account.devices, apps=account.apps, storage_bytes=stored_bytes),
         history={total.kind: _show_history(total) for total in account.storage},
     )

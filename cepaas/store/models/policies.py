@@ -58,7 +58,7 @@ class ComplianceRecord(Listed):
 
 
 class Quota(Base):
-    """No row, or a null, means no quota."""
+    """No row, or a null, means no quota or, for the engine's limits, their defaults."""
 
     __tablename__ = "quotas"
 
@@ -67,6 +67,9 @@ class Quota(Base):
     apps: Mapped[int | None]
     messages_per_second: Mapped[float | None]
     storage_bytes: Mapped[int | None]
+    state_items: Mapped[int | None]
+    outputs_per_second: Mapped[float | None]
+    engine_seconds_per_second: Mapped[float | None]
 
 
 class StorageUse(Base):

@@ -1,0 +1,132 @@
+"""The three ways to start an app: with a source that is sent, an earlier one, or the one that it has.
+
+Compiling can take seconds, and a transaction would hold up the history for that long. So each of them compiles
+against the app as it was, and starts again if another request has changed it meanwhile.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
+
+from cepaas.core import limits, outbox
+from cepaas.core.apps import exports, service, versions
+from cepaas.core.errors import LimitReached
+from cepaas.core.quotas import service as quotas
+from cepaas.core.tenants import service as tenants
+from cepaas.engine import Runtime
+from cepaas.language import Advice, App, QueryError, parse
+from cepaas.language.changes import Changes, compare
+from cepaas.store import Database
+from cepaas.store.models import DeployedApp, Tenant, now_ms
+
+_NO_APP = App(streams={}, inputs={}, outputs={}, queries=())
+
+
+class Outcome(NamedTuple):
+    app: DeployedApp
+    is_new: bool
+    changes: Changes
+    warnings: list[Advice]  # about other apps. They are not stored, since those may change
+
+
+class _Wish(NamedTuple):
+    language: str
+    source: str
+    lifetime_seconds: int | None
+    renews: bool = False  # whether the lifetime starts again even if it has not run out
+    restores: int | None = None
+
+
+def deploy(
+    database: Database, tenant: str, name: str, author: str, language: str, source: str, lifetime_seconds: int | None
+) -> Outcome:
+    return _start(database, tenant, name, author, lambda _: _Wish(language, source, lifetime_seconds, renews=True))
+
+
+def roll_back(database: Database, tenant: str, name: str, author: str, version: int) -> Outcome:
+    def wish(found: DeployedApp | None) -> _Wish:
+        app = service.existing(found, name)
+        earlier = versions.get(database, app, version)
+        return _Wish(earlier.language, earlier.source, app.lifetime_seconds, restores=version)
+
+    return _start(database, tenant, name, author, wish)
+
+
+def resume(database: Database, tenant: str, name: str, author: str) -> Outcome:
+    def wish(found: DeployedApp | None) -> _Wish:
+        app = service.existing(found, name)
+        return _Wish(app.language, app.source, app.lifetime_seconds)
+
+    return _start(database, tenant, name, author, wish)
+
+
+def _start(
+    database: Database, tenant: str, name: str, author: str, wish_for: Callable[[DeployedApp | None], _Wish]
+) -> Outcome:
+    while True:
+        with database.read() as session:
+            seen = service.find(session, tenant, name)
+        wish = wish_for(seen)
+        plan = _compile(wish)
+        same_source = seen is not None and (seen.language, seen.source) == (wish.language, wish.source)
+        changes = compare(plan if same_source else _plan_of(seen), plan)
+        with database.write() as session:
+            owner = tenants.lock(session, tenant)
+            found = service.find(session, tenant, name, for_update=True)
+            if (found and found.sequence) != (seen and seen.sequence):
+                continue
+            warnings = exports.check(session, tenant, name, plan)
+            app = found or _new(session, owner, name)
+            if app.state_now in ("suspended", "expired"):
+                changes = Changes([], [*changes.kept, *changes.reset], changes.added, changes.removed)
+            if not same_source:
+                _set_source(app, wish, plan)
+                versions.add(session, app, author, wish.restores)
+            if _set_running(app, wish) or not same_source:
+                app.updated_ms = now_ms()
+                outbox.deploy(session, owner, app)
+                session.add(app)
+        return Outcome(app, found is None, changes, warnings)
+
+
+def _compile(wish: _Wish) -> App:
+    """Take the app as far as the engine will, so that nothing it cannot run enters the log. Raises QueryError."""
+    plan = parse(wish.source, language=wish.language)
+    Runtime(plan, now_ms())
+    return plan
+
+
+def _plan_of(app: DeployedApp | None) -> App:
+    try:
+        return parse(app.source, language=app.language) if app else _NO_APP
+    except QueryError:
+        return _NO_APP  # an earlier release took it, and that must not keep it from being replaced
+
+
+def _new(session: Session, owner: Tenant, name: str) -> DeployedApp:
+    count = session.scalars(select(func.count()).where(DeployedApp.tenant == owner.id)).one()
+    quotas.check_apps(session, owner.id, count + 1)
+    if count >= limits.APPS_PER_TENANT_MAX:
+        raise LimitReached(f"a tenant may have {limits.APPS_PER_TENANT_MAX} apps; delete one, or merge several")
+    return DeployedApp(tenant=owner.id, name=name, version=0, stopped_sequence=owner.last_sequence, created_ms=now_ms())
+
+
+def _set_source(app: DeployedApp, wish: _Wish, plan: App) -> None:
+    app.version += 1
+    app.language, app.source = wish.language, wish.source
+    app.inputs, app.outputs, app.exports = list(plan.inputs), list(plan.outputs), list(plan.exports)
+    app.attributes = exports.attributes(plan)
+    app.warnings = [advice._asdict() for advice in plan.warnings]
+
+
+def _set_running(app: DeployedApp, wish: _Wish) -> bool:
+    """Says whether that changed anything."""
+    before = (app.state, app.expires_ms)
+    if wish.lifetime_seconds is None:
+        app.expires_ms = None
+    elif wish.renews or app.expires_ms is None or app.expires_ms <= now_ms():
+        app.expires_ms = now_ms() + wish.lifetime_seconds * 1000
+    app.state, app.reason, app.lifetime_seconds = "running", None, wish.lifetime_seconds
+    return (app.state, app.expires_ms) != before

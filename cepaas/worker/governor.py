@@ -1,0 +1,106 @@
+"""Holds each tenant to its limits on state, output rate and engine time, by suspending the app that uses most."""
+
+import logging
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from functools import partial
+
+from sqlalchemy.exc import SQLAlchemyError
+
+from cepaas import metrics
+from cepaas.pipeline import Deployment, LimitPassed, Output, Pipeline, Stopped
+from cepaas.store import Database, apps
+from cepaas.worker.governor_account import Account, Deploy, Use
+from cepaas.worker.governor_timer import CpuTimer
+
+REFRESH_SECONDS = 1.0
+
+log = logging.getLogger(__name__)
+
+
+class Governor:
+    """Make and use it in the main thread."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._timer = CpuTimer()
+        self._accounts: dict[str, Account] = {}
+        self._limits: dict[str, apps.EngineLimits] = {}
+        self._refresh_at = 0.0
+        self.refresh()
+
+    def close(self) -> None:
+        self._timer.close()
+
+    def watch_for(self, tenant: str) -> Callable[[Deployment, int], AbstractContextManager[None]]:
+        """The `watch` of the tenant's pipeline."""
+        account = self._accounts[tenant] = Account(self._limits_of(tenant), self._timer.seconds)
+        return partial(_Run, self._timer, account)
+
+    def review(self, pipeline: Pipeline) -> Iterator[Output]:
+        """Between turns: look at state, and at limits that one app's run passed but another app did most to reach."""
+        for app, reason in self._accounts[pipeline.tenant].culprits(pipeline.deployments):
+            yield from pipeline.suspend(app, reason)
+
+    def refresh(self) -> None:
+        """Learn of changed quotas now and then. While the database is down, the last ones hold."""
+        if time.monotonic() < self._refresh_at:
+            return
+        try:
+            with self._database.read() as session:
+                limits = apps.engine_limits(session)
+        except SQLAlchemyError as error:
+            log.warning("Cannot read the tenants' limits: %s", getattr(error, "orig", error))
+        else:
+            if limits != self._limits:
+                self._limits = limits
+                for tenant, account in self._accounts.items():
+                    account.set_limits(self._limits_of(tenant))
+        self._refresh_at = time.monotonic() + REFRESH_SECONDS
+
+    def store(self, tenant: str, stopped: Stopped) -> None:
+        """Show it in the API, the audit log and the metrics, once however often it is told."""
+        with self._database.write() as session:
+            is_news = apps.mark_stopped(session, tenant, stopped.app, stopped.sequence, stopped.state, stopped.reason)
+        if is_news and stopped.state == "suspended":
+            metrics.app_suspensions.inc()
+            fault = None if isinstance(stopped.error, LimitPassed) else stopped.error
+            log.error('App "%s" of tenant "%s" is suspended: %s', stopped.app, tenant, stopped.reason, exc_info=fault)
+
+    def _limits_of(self, tenant: str) -> apps.EngineLimits:
+        return self._limits.get(tenant, apps.EngineLimits())
+
+
+class _Run(AbstractContextManager[None]):
+    """Measures one run of an app, and ends it with LimitPassed if it takes too much."""
+
+    def __init__(self, timer: CpuTimer, account: Account, deployment: Deployment, readings: int) -> None:
+        self._timer = timer
+        self._account = account
+        self._deployment = deployment
+        self._deploy = Deploy.of(deployment)
+        self._readings = readings
+        # After downtime, one run fires the timers of all that time.
+        self._overdue_seconds = 0 if readings else max(0, deployment.clock_ms - deployment.due_ms) / 1000
+        self._outputs_before = deployment.outputs
+        self._started = timer.seconds()
+
+    def __enter__(self) -> None:
+        self._account.advance(self._deployment.clock_ms)
+        self._timer.watch(sys._getframe(1), lambda: self._account.objection(self._deploy, self._use()))
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        self._timer.release()
+        use = self._use()
+        objection = None if failure else self._account.objection(self._deploy, use)
+        self._account.charge(self._deploy, use)
+        if failure or objection:
+            self._account.write_off(self._deploy)
+        if objection:
+            raise LimitPassed(objection)
+
+    def _use(self) -> Use:
+        outputs = self._deployment.outputs - self._outputs_before
+        return Use(self._timer.seconds() - self._started, self._readings, outputs, self._overdue_seconds)
