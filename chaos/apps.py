@@ -1,7 +1,7 @@
 """What each tenant runs. Their state is such that one reading more or less changes what follows."""
 
 VITALS = "Vitals"  # senders resend, and `@unique` drops the repeats
-DOSES = "Doses"  # sent at QoS 2 and without `@unique`, so the server alone keeps each to one
+DOSES = "Doses"  # sent at QoS 2
 CLOSING = "Closing"  # the last reading of a run
 
 SEEN = "Seen"  # one event for each reading
@@ -10,13 +10,14 @@ CLOSING_MS = 1500
 
 EDITED = "ward"
 
-_COMMON = f"""
+_COMMON = """
 @unique('seq')
 define stream Vitals (sender string, seq long, after int, patient string, value int);
+{doses_annotation}
 define stream Doses (sender string, seq long, after int, patient string, value int);
 define stream Closing (last bool);
 
-from Closing#window.time({CLOSING_MS} millisec) select last insert expired events into Closed;
+from Closing#window.time({closing_ms} millisec) select last insert expired events into Closed;
 """
 
 # Only the first two queries change from one revision to the next. The rest must keep their state.
@@ -41,5 +42,7 @@ from Doses select count() as doses, sum(value) as total having doses % 10 == 0 i
 """
 
 
-def sources(revision: int) -> dict[str, str]:
-    return {EDITED: _COMMON + _WARD.format(revision=revision), "trends": _COMMON + _TRENDS}
+def sources(revision: int, trusts_qos_2: bool) -> dict[str, str]:
+    """Only the embedded queue promises that QoS 2 counts once across a crash. On ActiveMQ, `@unique` sees to that."""
+    common = _COMMON.format(doses_annotation="" if trusts_qos_2 else "@unique('seq')", closing_ms=CLOSING_MS)
+    return {EDITED: common + _WARD.format(revision=revision), "trends": common + _TRENDS}

@@ -112,7 +112,6 @@ class MqttSender(Sender):
         self._link.close()
 
     def _send(self, sending: Sending) -> None:
-        sending.copies_max = 1 if self._qos == 2 else None
         self._publish(sending)
         if self._qos == 1 and self._random.random() < RESENT_SHARE:
             self._publish(self._random.choice(self.sendings[-50:]))
@@ -148,7 +147,7 @@ class HttpSender(Sender):
 
     def _send(self, sending: Sending) -> None:
         def post() -> httpx.Response:
-            sending.copies_max = (sending.copies_max or 0) + 1
+            sending.posts += 1
             return self._http.post(self._path, json=sending.data)
 
         if insist(post, self._closed):

@@ -21,10 +21,11 @@ HELD_READINGS = 10
 
 
 class Ward:
-    def __init__(self, server: Server, seed: str, version: MQTTProtocolVersion) -> None:
+    def __init__(self, server: Server, seed: str, version: MQTTProtocolVersion, trusts_qos_2: bool) -> None:
+        self._trusts_qos_2 = trusts_qos_2
         self.tenant = tenant = Tenant(server)
         self.revision = 0  # the latest that was acknowledged
-        for name, source in apps.sources(self.revision).items():
+        for name, source in apps.sources(self.revision, trusts_qos_2).items():
             tenant.deploy(name, source)
         self._editor = ThreadPoolExecutor(1)
         self._closed = threading.Event()
@@ -62,7 +63,7 @@ class Ward:
         tenant, subscriber = self.tenant, self.subscriber
         # What never comes is for the verdict to name.
         with suppress(Broken):
-            wait_for(lambda: subscriber.closed_apps == apps.sources(0).keys(), "the last events")
+            wait_for(lambda: subscriber.closed_apps == apps.sources(0, self._trusts_qos_2).keys(), "the last events")
             wait_for(lambda: tenant.items("readings", stream=apps.CLOSING), "the last reading", look_seconds=0.2)
         history = tenant.items("events")
         with suppress(Broken):
@@ -76,6 +77,7 @@ class Ward:
             # A machine that stalls now has an outage, which the history above cannot hold.
             delivered=[each for each in delivered if each["app"] != SERVER_APP or each["ts"] <= newest_ms],
             dead_letters=tenant.items("dead-letters"),
+            trusts_qos_2=self._trusts_qos_2,
         )
 
     def close(self) -> None:
@@ -87,14 +89,15 @@ class Ward:
         self.tenant.close()
 
     def _deploy_next(self) -> None:
-        body = {"language": "siddhi", "source": apps.sources(self.revision + 1)[apps.EDITED]}
+        body = {"language": "siddhi", "source": apps.sources(self.revision + 1, self._trusts_qos_2)[apps.EDITED]}
         if insist(lambda: self.tenant.http.put(f"{self.tenant.path}/apps/{apps.EDITED}", json=body), self._closed):
             self.revision += 1
 
 
 class Load:
-    def __init__(self, server: Server, seed: str) -> None:
-        self.wards = [Ward(server, f"{seed}/{version}", version) for version in (paho.MQTTv311, paho.MQTTv5)]
+    def __init__(self, server: Server, seed: str, trusts_qos_2: bool) -> None:
+        versions = (paho.MQTTv311, paho.MQTTv5)
+        self.wards = [Ward(server, f"{seed}/{version}", version, trusts_qos_2) for version in versions]
         self._senders = [sender for ward in self.wards for sender in ward.senders]
 
     @property

@@ -21,7 +21,7 @@ EXAMPLE_CHARACTERS_MAX = 400
 def run(setup: str, count: int, seed: int, folder: Path) -> list[Finding]:
     """Raises Broken. The folder is left with the logs, the data directory and, after findings, the accounts."""
     print(f"\n{count} faults on {SETUPS[setup]}")
-    with open_site(setup, folder) as site, closing(Load(site.server, f"{seed}/{setup}")) as load:
+    with open_site(setup, folder) as site, closing(Load(site.server, f"{seed}/{setup}", site.activemq is None)) as load:
         if site.disk is None:
             print("The disk will not be filled, since this user may not mount a tmpfs. Writes are still made to fail.")
         load.start()
@@ -57,8 +57,10 @@ def _strike(site: Site, load: Load, count: int, random: Random) -> None:
 def _summary(account: Account) -> str:
     acknowledged = sum(sending.acknowledged for sending in account.sendings)
     versions = len({event["version"] for event in account.history if event["stream"] == apps.SEEN})
+    doses = [reading["data"]["seq"] for reading in account.readings if reading["stream"] == apps.DOSES]
     return (
-        f"{acknowledged:,} readings acknowledged, {len(account.readings) - 1:,} stored with resends; "
+        f"{acknowledged:,} readings acknowledged, {len(account.readings) - 1 - acknowledged:,} resends stored "
+        f"({len(doses) - len(set(doses))} at QoS 2); "
         f"{len(account.history):,} events from {versions} versions, {len(account.delivered):,} deliveries"
     )
 

@@ -1,6 +1,7 @@
 """Compares what one tenant's clients were told with what the server holds. It has no I/O."""
 
 import json
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -20,7 +21,7 @@ class Sending:
     stream: str
     data: Json
     acknowledged: bool = False
-    copies_max: int | None = None  # that may be stored. None where the client resends without saying so
+    posts: int = 0  # over HTTP. An MQTT client resends without saying so
 
 
 @dataclass
@@ -30,6 +31,7 @@ class Account:
     history: list[Json]
     delivered: list[Json]  # to the subscriber, repeats included
     dead_letters: list[Json]
+    trusts_qos_2: bool
 
 
 class Finding(NamedTuple):
@@ -59,10 +61,16 @@ def _raw_readings(account: Account) -> Iterator[Finding]:
         copies = stored.pop(_text([sending.data["sender"], sending.stream, sending.data]), 0)
         if sending.acknowledged and not copies:
             yield Finding("lost", "an acknowledged reading is not stored", sending.data)
-        elif sending.copies_max is not None and copies > sending.copies_max:
+        elif copies > _copies_max(sending, account):
             yield Finding("doubled", "a reading is stored more often than it was sent", sending.data)
     for reading in stored:
         yield Finding("wrong", "a stored reading was never sent", reading)
+
+
+def _copies_max(sending: Sending, account: Account) -> float:
+    if sending.stream == apps.DOSES and account.trusts_qos_2:
+        return 1
+    return sending.posts or math.inf
 
 
 def _one_event_for_each_reading(account: Account) -> Iterator[Finding]:
@@ -80,9 +88,8 @@ def _replay(account: Account) -> Iterator[Finding]:
     """Only the order within a stream is promised."""
     held = _by_stream(event for event in account.history if event["app"] != SERVER_APP)
     records = [*account.readings, *({"ts": last["ts"] + apps.CLOSING_MS} for last in account.readings[-1:])]
-    due = _by_stream(
-        output | {"app": app} for app, source in apps.sources(0).items() for output in cepaas.replay(source, records)
-    )
+    sources = apps.sources(0, account.trusts_qos_2)
+    due = _by_stream(output | {"app": app} for app in sources for output in cepaas.replay(sources[app], records))
     for name in sorted(due.keys() | held.keys()):
         wanted, found = Counter(due[name]), Counter(held[name])
         for event in (wanted - found).elements():

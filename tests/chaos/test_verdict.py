@@ -12,19 +12,19 @@ from chaos.verdict import Account, Sending, judge
 START_MS = 1_700_000_000_000
 
 
-def outputs(readings):
+def outputs(readings, trusts_qos_2):
     records = [*readings, {"ts": readings[-1]["ts"] + apps.CLOSING_MS}]
     return [
         output | {"app": app, "id": f"{app}-{number}"}
-        for app, source in apps.sources(1).items()
+        for app, source in apps.sources(1, trusts_qos_2).items()
         for number, output in enumerate(cepaas.replay(source, records))
     ]
 
 
-def account_of(sendings, readings):
+def account_of(sendings, readings, trusts_qos_2=True):
     """What a server that works would hold and deliver, had it stored these readings."""
-    history = outputs(readings)
-    return Account(sendings, readings, history, copy.deepcopy(history), dead_letters=[])
+    history = outputs(readings, trusts_qos_2)
+    return Account(sendings, readings, history, copy.deepcopy(history), dead_letters=[], trusts_qos_2=trusts_qos_2)
 
 
 @pytest.fixture
@@ -32,9 +32,9 @@ def account():
     chance = random.Random(7)
     sendings, readings = [], []
     for seq in range(200):
-        sender, stream, copies_max = ("pump", apps.DOSES, 1) if seq % 4 == 0 else ("bed", apps.VITALS, None)
+        sender, stream = ("pump", apps.DOSES) if seq % 4 == 0 else ("bed", apps.VITALS)
         data = {"sender": sender, "seq": seq, "after": 1, "patient": f"p{seq % 3}", "value": chance.randrange(100)}
-        sendings.append(Sending(stream, data, acknowledged=True, copies_max=copies_max))
+        sendings.append(Sending(stream, data, acknowledged=True))
         readings.append({"stream": stream, "device": sender, "ts": START_MS + 20 * seq, "data": dict(data)})
     readings.append({"stream": apps.CLOSING, "device": None, "ts": START_MS + 4000, "data": {"last": True}})
     return account_of(sendings, readings)
@@ -106,6 +106,20 @@ def test_a_doubled_qos_2_reading_is_noticed_though_the_history_agrees(account):
         ("doubled", "a reading is stored more often than it was sent"),
         ("doubled", "a reading counted more than once"),
     }
+
+
+def test_where_qos_2_is_not_trusted_a_repeat_may_be_stored_but_may_not_count(account):
+    account.readings.insert(4, account.readings[4])
+    assert judge(account_of(account.sendings, account.readings, trusts_qos_2=False)) == []
+    counted = account_of(account.sendings, account.readings)
+    counted.trusts_qos_2 = False
+    assert ("doubled", "a reading counted more than once") in verdict(counted)
+
+
+def test_a_reading_stored_more_often_than_it_was_posted_is_noticed(account):
+    account.sendings[1].posts = 1
+    account.readings.insert(1, account.readings[1])
+    assert verdict(account) == {("doubled", "a reading is stored more often than it was sent")}
 
 
 def test_somebody_elses_reading_is_noticed(account):
