@@ -9,17 +9,13 @@ from typing import Any
 
 import httpx
 import paho.mqtt.client as paho
-from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
-from paho.mqtt.packettypes import PacketTypes
-from paho.mqtt.properties import Properties
 
 from chaos import apps
+from chaos.link import RETRY_SECONDS, Link
 from chaos.verdict import Json, Sending
 
-HOST = "127.0.0.1"
 PATIENTS = 12
 PAUSE_SECONDS = 0.1  # between readings, outside a rush
-RETRY_SECONDS = 0.2
 UNACKNOWLEDGED_MAX = 10
 RESENT_SHARE = 0.05  # of acknowledged readings, as by a device that missed the acknowledgement
 
@@ -94,7 +90,7 @@ class Sender(ABC):
 class MqttSender(Sender):
     """Paho itself reconnects and resends."""
 
-    def __init__(self, name: str, seed: str, revision: Callable[[], int], link: "Link", tenant: str, qos: int) -> None:
+    def __init__(self, name: str, seed: str, revision: Callable[[], int], link: Link, tenant: str, qos: int) -> None:
         super().__init__(name, apps.DOSES if qos == 2 else apps.VITALS, seed, revision)
         self._link, self._qos, self._topic = link, qos, f"{tenant}/raw/{name}/{self.stream}"
         # An acknowledgement may come before `publish` has said which packet id it used.
@@ -157,7 +153,7 @@ class HttpSender(Sender):
 class Subscriber:
     """It subscribes once, so a session that the server forgets shows as missed events."""
 
-    def __init__(self, link: "Link", tenant: str) -> None:
+    def __init__(self, link: Link, tenant: str) -> None:
         self.payloads: list[bytes] = []
         self.ids: set[str] = set()
         self.newest: dict[str, int] = {}  # the highest reading that has come out as an event, by sender
@@ -190,29 +186,6 @@ class Subscriber:
             self.newest[sender] = max(seq, self.newest.get(sender, 0))
         elif event["stream"] == apps.CLOSED:
             self.closed_apps.add(event["app"])
-
-
-class Link:
-    """An MQTT connection with a kept session, which comes back by itself."""
-
-    def __init__(self, port: int, user: str, password: str, version: MQTTProtocolVersion) -> None:
-        self._port, self._is_5 = port, version == paho.MQTTv5
-        self.paho = paho.Client(CallbackAPIVersion.VERSION2, "chaos", None if self._is_5 else False, protocol=version)
-        self.paho.username_pw_set(user, password)
-        self.paho.reconnect_delay_set(RETRY_SECONDS, RETRY_SECONDS)  # type: ignore[arg-type]
-
-    def open(self) -> None:
-        if self._is_5:
-            properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
-            properties.SessionExpiryInterval = 24 * 3600
-            self.paho.connect_async(HOST, self._port, clean_start=False, properties=properties)
-        else:
-            self.paho.connect_async(HOST, self._port)
-        self.paho.loop_start()
-
-    def close(self) -> None:
-        self.paho.disconnect()
-        self.paho.loop_stop()
 
 
 def insist(request: Callable[[], httpx.Response], closed: threading.Event) -> bool:

@@ -11,7 +11,8 @@ import paho.mqtt.client as paho
 from paho.mqtt.enums import MQTTProtocolVersion
 
 from chaos import apps
-from chaos.clients import UNACKNOWLEDGED_MAX, HttpSender, Link, MqttSender, Sender, Subscriber, insist
+from chaos.clients import UNACKNOWLEDGED_MAX, HttpSender, MqttSender, Sender, Subscriber, insist
+from chaos.link import Link
 from chaos.verdict import SERVER_APP, Account
 from chaos.waiting import Broken, wait_for
 from tests.support.server import Server, Tenant
