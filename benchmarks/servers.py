@@ -22,7 +22,7 @@ from sqlalchemy import update
 from benchmarks.rounds import BenchmarkError
 from benchmarks.sockets import HOST, PATIENCE_SECONDS, Port
 from cepaas.doorbell import Doorbell
-from cepaas.settings import Settings
+from cepaas.settings import Settings, load
 from cepaas.store import Database, credentials, history, models
 
 EVENT_BYTES = 500
@@ -139,7 +139,7 @@ def cepaas(tls: Tls | None) -> Iterator[Cepaas]:
         )
         stack.enter_context(http)
         _wait_for("cepaas", server, lambda: http.get("/readyz").raise_for_status())
-        settings = Settings(data=data, database=None)
+        settings = load(data=data).model_copy(update={"database": None})
         database = stack.enter_context(contextlib.closing(Database(settings.database_url)))
         yield Cepaas(_listener(server, http_port), _listener(server, mqtt_port), http, settings, database)
 

@@ -47,7 +47,7 @@ class _Connection(psycopg.Connection[Any]):
         except (IdleInTransactionSessionTimeout, ReadOnlySqlTransaction) as error:
             # A new connection may cure these: after a failover, it finds the new primary.
             self.pgconn.finish()
-            raise psycopg.OperationalError(error.diag.message_primary) from None
+            raise psycopg.OperationalError(str(error.diag.message_primary)) from None
         except psycopg.Error as error:
             if error.diag.message_primary:
                 error.args = (error.diag.message_primary,)  # the detail quotes the row, and errors get logged

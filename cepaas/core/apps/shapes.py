@@ -1,7 +1,7 @@
 """Apps in requests and answers."""
 
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Literal, cast
 
 from pydantic import BaseModel, Field
 
@@ -10,6 +10,7 @@ from cepaas.core.apps.deploying import Outcome
 from cepaas.core.web.shapes import Body, Label, Text, instant
 from cepaas.store.models.apps import AppVersion, DeployedApp
 
+State = Literal["running", "paused", "suspended", "expired"]
 VERSION_MAX = 2**53
 
 
@@ -35,7 +36,7 @@ class AppWarning(BaseModel):
 class AppSummary(BaseModel):
     name: str
     version: int
-    state: Literal["running", "paused", "suspended", "expired"]
+    state: State
     reason: str | None = Field(description="Why it is suspended.")
     language: str
     inputs: list[str] = Field(description="The streams that it reads, from devices or from other apps.")
@@ -81,7 +82,7 @@ def summarise(app: DeployedApp) -> AppSummary:
     return AppSummary(
         name=app.name,
         version=app.version,
-        state=app.state_now,
+        state=cast(State, app.state_now),
         reason=app.reason,
         language=app.language,
         inputs=app.inputs,
