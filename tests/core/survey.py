@@ -181,8 +181,9 @@ class FullWard(Ward):
     def rows(self):
         """All that the database and the log hold of it, but for the audit log."""
         tables = [table for table in Base.metadata.sorted_tables if "tenant" in table.c and table.name != "audit"]
+        queries = {each.name: select(each).filter_by(tenant=self.id).order_by(*each.primary_key) for each in tables}
         with self.core.database.read() as session:
-            rows = {each.name: session.execute(select(each).where(each.c.tenant == self.id)).all() for each in tables}
+            rows = {name: session.execute(query).all() for name, query in queries.items()}
         return rows | {"log": self.log()}
 
     def _make(self, thing):
