@@ -21,7 +21,7 @@ class CpuTimer:
         self._armed = False
         self._thread = threading.get_ident()
         self._collecting_seconds = 0.0
-        self._collection_started = 0.0
+        self._collection_started: float | None = None
         self._previous_handler = signal.signal(signal.SIGPROF, self._check)
         signal.siginterrupt(signal.SIGPROF, False)
         gc.callbacks.append(self._note_collection)
@@ -56,7 +56,8 @@ class CpuTimer:
         if self._watched:
             self._arm()
             frame, objection = self._watched
-            if _is_within(interrupted, frame) and (reason := objection()):
+            # A collection runs other people's finalisers, which would be cut short and swallow the exception.
+            if self._collection_started is None and _is_within(interrupted, frame) and (reason := objection()):
                 raise LimitPassed(reason)
 
     def _note_collection(self, phase: str, _: object) -> None:
@@ -64,8 +65,9 @@ class CpuTimer:
             return
         if phase == "start":
             self._collection_started = time.thread_time()
-        else:
+        elif self._collection_started is not None:
             self._collecting_seconds += time.thread_time() - self._collection_started
+            self._collection_started = None
 
 
 def _is_within(interrupted: FrameType | None, watched: FrameType) -> bool:

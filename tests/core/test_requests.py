@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from sqlalchemy.exc import OperationalError
 
 from cepaas.core import limits
-from cepaas.core.devices import service as devices
+from cepaas.core.devices import routes as devices
 from cepaas.core.errors import TooSlow
 from cepaas.core.web.bodies import read_body
 from tests.core.harness import OPERATOR, Ward, problem
@@ -83,10 +83,10 @@ def test_unknown_routes_and_methods_are_problems(core, ward):
     ("error", "status"), [(KeyError("private"), 500), (OperationalError("private", None, OSError("private")), 503)]
 )
 def test_a_failure_inside_gives_nothing_away(core, ward, monkeypatch, error, status):
-    def fail(*_):
+    def fail(*_, **__):
         raise error
 
-    monkeypatch.setattr(devices, "page", fail)
+    monkeypatch.setattr(devices, "read_page", fail)
     client = TestClient(core.client.app, raise_server_exceptions=False)
     response = client.get(f"{ward.path}/devices", headers={"Authorization": f"bearer {OPERATOR}"})
     assert "private" not in problem(response, status)["detail"]

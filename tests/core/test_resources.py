@@ -7,7 +7,7 @@ import pytest
 
 from cepaas.core import housekeeping, limits
 from cepaas.doorbell import Doorbell
-from cepaas.queue import Undeploy
+from cepaas.queue import Erase, Undeploy
 from cepaas.store import history
 from cepaas.store.models import Base
 from tests.core.harness import OPERATOR, problem
@@ -34,7 +34,8 @@ def test_a_deleted_tenant_leaves_nothing_to_inherit(core, ward, other_ward):
     problem(ward.call("POST", "/streams/HR", token), 401)
     problem(ward.call("GET", "/events", OPERATOR), 404)
     assert core.grant(device["client_id"], device["client_secret"]).status_code == 401
-    assert (type(ward.log()[-1]), ward.log()[-1].app) == (Undeploy, "fast")
+    undeploy, erase = ward.log()[-2:]
+    assert (type(undeploy), undeploy.app, type(erase), erase.device) == (Undeploy, "fast", Erase, None)
     assert "deleted" in problem(core.call("POST", "/api/v1/tenants", json={"id": ward.id}), 409)["detail"]
 
     start = history.last_cursor(core.database)

@@ -36,7 +36,7 @@ EXCEPTIONS = {
         "GET T/devices/{device}/credentials",
         "GET T/enrollment-tokens",
     },
-    "read_audit": {"GET T/audit"},
+    "read_audit": {"GET T/audit", "GET T/erasures", "GET T/erasures/{erasure}"},
     "check_in": {"GET T/own-policy", "POST T/check-ins"},
     "command": {
         "POST T/devices/{device}/operations",
@@ -161,8 +161,9 @@ def test_a_role_with_the_right_gets_what_is_documented_and_nothing_of_another_te
         assert response.is_success, (role, response.text)
         assert response.headers["cache-control"] == "no-store"
         content = route.operation["responses"][str(response.status_code)].get("content", {})
-        assert response.headers["content-type"].split(";")[0] in content if response.content else not content
-        if route.right == "read_audit":  # it rightly quotes the paths that this tenant tried
+        has_body = response.content or route.template.endswith("/export")  # an export of nothing is empty
+        assert response.headers["content-type"].split(";")[0] in content if has_body else not content
+        if str(route) == "GET T/audit":  # it rightly quotes the paths that this tenant tried
             assert {entry["tenant"] for entry in response.json()["items"]} == {ward.id}
         elif route.right != "operate":
             assert victim.mark not in response.text and victim.id not in response.text
@@ -194,7 +195,9 @@ def test_the_same_names_in_two_tenants_are_different_things(core, victim):
 def test_a_deleted_tenant_leaves_no_rows(core, victim):
     ward = furnished(core)
     ward.call("DELETE", "", OPERATOR).raise_for_status()
-    assert [table for table, rows in ward.rows().items() if rows] == ["log"]
+    left = {table: rows for table, rows in ward.rows().items() if rows}
+    assert list(left) == ["erasures", "log"]
+    assert [erasure.device for erasure in left["erasures"]] == [None], "only the order to erase its history"
 
 
 def test_access_is_decided_before_the_body_is_read(core, victim, neighbour):

@@ -44,7 +44,9 @@ def test_sqlite_gives_no_serial_twice(tmp_path):
     """Alembic does not compare this."""
     with closing(open_database(f"sqlite:///{tmp_path}/cepaas.db")) as database, database.read() as session:
         definitions = dict(session.execute(text("SELECT name, sql FROM sqlite_master")).all())
-    for model in Listed.__subclasses__():
+    listed = [mapper.class_ for mapper in Listed.registry.mappers if issubclass(mapper.class_, Listed)]
+    assert listed
+    for model in listed:
         assert "AUTOINCREMENT" in definitions[model.__tablename__]
 
 
