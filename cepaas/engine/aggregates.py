@@ -1,11 +1,13 @@
 """Incremental aggregates. Each keeps a few cells in its group's list, `g`, and writes the code that updates them.
 
-Where the window slides, rows leave in the order that they came, and `remove` undoes `add` in constant time.
+Where rows leave in the order that they came, `remove` undoes `add` in constant time.
 """
 
 import math
+from bisect import bisect_left, insort
 from collections import deque
 from collections.abc import Callable
+from enum import Enum, auto
 from typing import Any
 
 from cepaas.engine import library
@@ -14,15 +16,23 @@ from cepaas.language.plan import Aggregate
 from cepaas.language.schema import INTEGRAL
 
 
+class Removal(Enum):
+    """How rows leave the aggregates."""
+
+    NEVER = auto()
+    IN_ORDER = auto()
+    ANY_ORDER = auto()
+
+
 class Aggregator:
     """`add` and `remove` get the name of a value that is not null, unless `counts_nulls`."""
 
     counts_nulls = False
 
-    def __init__(self, code: Code, aggregate: Aggregate, cell: Callable[[str], str], sliding: bool) -> None:
+    def __init__(self, code: Code, aggregate: Aggregate, cell: Callable[[str], str], removal: Removal) -> None:
         self.code = code
         self.aggregate = aggregate
-        self.sliding = sliding
+        self.sliding = removal is not Removal.NEVER
         self.claim(cell)
 
     def claim(self, cell: Callable[[str], str]) -> None:
@@ -120,6 +130,23 @@ class _Extreme(Aggregator):
         return f"({self.best}[0] if {self.best} else None)" if self.sliding else self.best
 
 
+class _SortedExtreme(Aggregator):
+    """`min` and `max` where any value may leave next, so that all have to be kept."""
+
+    def claim(self, cell: Callable[[str], str]) -> None:
+        self.values = cell("[]")
+
+    def add(self, value: str) -> None:
+        self.code.line(f"{self.code.helper(insort)}({self.values}, {value})")
+
+    def remove(self, value: str) -> None:
+        position = self.code.assign(f"{self.code.helper(bisect_left)}({self.values}, {value})")
+        self.code.line(f"del {self.values}[{position} : {position} + 1]")
+
+    def result(self) -> str:
+        return f"({self.values}[{-1 if self.aggregate.function == 'max' else 0}] if {self.values} else None)"
+
+
 class _Distinct(Aggregator):
     counts_nulls = True
 
@@ -144,12 +171,12 @@ class _Truth(_WholeSum):
         return f"(0 < {self.total} == {self.count})" if self.aggregate.function == "and" else f"({self.total} > 0)"
 
 
-def aggregator_for(aggregate: Aggregate) -> type[Aggregator]:
+def aggregator_for(aggregate: Aggregate, removal: Removal) -> type[Aggregator]:
     if aggregate.function in ("sum", "avg"):
         assert aggregate.argument is not None
         return _WholeSum if aggregate.argument.type in INTEGRAL else _FloatSum
     others = {"count": _Count, "distinctCount": _Distinct, "stdDev": _Deviation, "and": _Truth, "or": _Truth}
-    return others.get(aggregate.function, _Extreme)
+    return others.get(aggregate.function, _SortedExtreme if removal is Removal.ANY_ORDER else _Extreme)
 
 
 # Exact sums of doubles. Every double is a whole number over a power of two, so over the largest denominator seen so

@@ -22,6 +22,8 @@ class Code:
         self._depth = self._characters = 0
         self._variables = 0
         self._texts: dict[str, str] = {}
+        self._function_tables: list[dict[Any, list[Any]]] = []
+        self.in_table: Callable[..., str] | None = None  # writes the test for `in`, where the app has tables
 
     @property
     def source(self) -> str:
@@ -30,6 +32,9 @@ class Code:
     def run(self) -> None:
         for lines in self._functions:  # one at a time: the compiler needs a hundred times the text's size in memory
             exec(compile("\n".join(lines), "<cepaas app>", "exec"), self.namespace)
+        for table in self._function_tables:
+            for functions in table.values():
+                functions[:] = map(self.namespace.__getitem__, functions)
 
     # Names
 
@@ -37,6 +42,11 @@ class Code:
         name = f"{hint}_{len(self.namespace)}"
         self.namespace[name] = value
         return name
+
+    def bind_functions(self, table: dict[Any, list[str]]) -> str:
+        """Bind a dictionary of generated functions, by their names: they exist only once the code has run."""
+        self._function_tables.append(table)
+        return self.bind(table, "functions")
 
     def helper(self, function: Callable[..., Any]) -> str:
         """The name by which generated code calls one of our own functions."""
@@ -70,9 +80,6 @@ class Code:
         if self._characters > CHARACTERS_MAX:
             message = f"the app compiles to more than {CHARACTERS_MAX:,} characters of code; split it"
             raise QueryError(message, code="limit")
-
-    def top_level(self, statement: str) -> None:
-        self._functions.append([statement])
 
     def assign(self, value: str) -> str:
         name = self.variable()

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from cepaas.engine import evidence
-from cepaas.engine.aggregates import aggregator_for, dump_cell, load_cell
+from cepaas.engine.aggregates import Removal, aggregator_for, dump_cell, load_cell
 from cepaas.engine.code import Code
-from cepaas.engine.snapshots import EventReader, EventWriter
+from cepaas.engine.snapshots import EventReader, EventWriter, as_key
 from cepaas.engine.state import Instances, State
 from cepaas.engine.values import Values
 from cepaas.language.plan import Aggregate
@@ -20,13 +20,17 @@ class Groups:
     A sliding group holds all of its rows and goes with the last of them. Any other holds just both ends.
     """
 
-    def __init__(self, code: Code, instances: Instances, name: str, aggregates: Sequence[Aggregate], sliding: bool):
+    def __init__(self, code: Code, instances: Instances, name: str, aggregates: Sequence[Aggregate], removal: Removal):
+        sliding = removal is not Removal.NEVER
+        self._removal = removal
         self.name = name
         self._code = code
         self._sliding = sliding
         self._cell = instances.cell("{}")
         self._initial = [f"{code.helper(deque)}()" if sliding else "[]"]
-        self._aggregators = {each: aggregator_for(each)(code, each, self._claim, sliding) for each in aggregates}
+        self._aggregators = {
+            each: aggregator_for(each, removal)(code, each, self._claim, removal) for each in aggregates
+        }
         with code.function("new_group") as self._create:
             code.line(f"return [{', '.join(self._initial)}]")
 
@@ -45,8 +49,9 @@ class Groups:
     def results(self) -> dict[Aggregate, str]:
         return {aggregate: aggregator.result() for aggregate, aggregator in self._aggregators.items()}
 
-    def find(self, key: str) -> None:
-        self._code.line(f"{self.name} = {self.all}[{key}]")
+    def find(self, key: str, sure: bool = False) -> None:
+        found = f"{self.all}[{key}]" if sure else f"{self.all}.get({key}) or {self._create}()"
+        self._code.line(f"{self.name} = {found}")
 
     def add(self, key: str, row: str, values: Values) -> None:
         code = self._code
@@ -59,12 +64,14 @@ class Groups:
                 code.line(f"{code.helper(evidence.shorten)}({self.rows})")
         self._update(values, adding=True)
 
-    def remove(self, key: str, values: Values) -> None:
-        self.find(key)
-        self._code.line(f"{self.rows}.popleft()")
-        self._update(values, adding=False)
-        with self._code.when(f"not {self.rows}"):
-            self._code.line(f"del {self.all}[{key}]")
+    def remove(self, key: str, row: str, values: Values) -> None:
+        code, in_order = self._code, self._removal is Removal.IN_ORDER
+        self.find(key, sure=in_order)
+        with code.when(None if in_order else f"(row := {row}) in {self.rows}"):  # a join can expire what it never added
+            code.line(f"{self.rows}.popleft()" if in_order else f"{self.rows}.remove(row)")
+            self._update(values, adding=False)
+            with code.when(f"not {self.rows}"):
+                code.line(f"del {self.all}[{key}]")
 
     def _update(self, values: Values, adding: bool) -> None:
         code = self._code
@@ -92,8 +99,6 @@ class Groups:
 
     def load(self, state: State, saved: Any, events: EventReader) -> None:
         for key, rows, cells in saved:
-            group = state[self._cell][tuple(key) if isinstance(key, list) else key] = self._code.namespace[
-                self._create
-            ]()
+            group = state[self._cell][as_key(key)] = self._code.namespace[self._create]()
             group[0].extend(events.many(rows))
             group[1:] = map(load_cell, cells, group[1:])

@@ -11,6 +11,7 @@ from cepaas.engine.program import Program
 from cepaas.engine.resends import Resends
 from cepaas.engine.snapshots import FORMAT_VERSION, EventReader, EventWriter, SnapshotError, without_collection
 from cepaas.engine.sweeper import Sweeper
+from cepaas.engine.tables import Rows
 from cepaas.engine.timers import Timers
 from cepaas.language import changes
 from cepaas.language.plan import App
@@ -64,6 +65,15 @@ class Runtime:
         self._timers.fire(self.now_ms)
         self._sweeper.note(0, self.now_ms)
         return self._take_outputs()
+
+    def take_faults(self) -> list[str]:
+        """What has gone wrong since the last call without stopping the app, and went to no fault stream."""
+        faults = self._program.faults.copy()
+        self._program.faults.clear()
+        return faults
+
+    def table(self, name: str) -> Rows:
+        return self._program.tables.rows[name]
 
     def excuse(self, start_ms: int, end_ms: int, grace_ms: int) -> None:
         """Nothing could be heard in this period. Rules about silence do not count it, and then give some grace."""
@@ -144,7 +154,7 @@ class Runtime:
             [saved for saved in instances if (number, saved[0]) not in dropped]
             for number, instances in enumerate(snapshot["queries"])
         ]
-        snapshot["timers"] = [timer for timer in snapshot["timers"] if timer[1:] not in dropped]
+        snapshot["timers"] = [timer for timer in snapshot["timers"] if (timer[1], timer[3]) not in dropped]
         gone = {key for _, key in dropped} - {saved[0] for instances in snapshot["queries"] for saved in instances}
         for _, keys in snapshot["partitions"]:
             keys[:] = [key for key in keys if key not in gone]
@@ -167,9 +177,9 @@ class Runtime:
         self._program.start(self.now_ms)
 
         numbers = {old_number: number for number, old_number in carried.items()}
-        for due_ms, old_number, key in snapshot["timers"]:
+        for due_ms, old_number, timer, key in snapshot["timers"]:
             if old_number in numbers:
-                self._timers.schedule(due_ms, numbers[old_number], key)
+                self._timers.schedule(due_ms, numbers[old_number], timer, key)
         same = {name for name in app.unique.keys() & old.unique.keys() if app.unique[name].of == old.unique[name].of}
         self.resends.load([saved for saved in snapshot["resends"] if saved[0] in same], self.now_ms)
         self._sweeper.note(1, self.now_ms)
@@ -179,10 +189,10 @@ class Runtime:
         self._outputs.clear()
         return outputs
 
-    def _on_timer(self, due_ms: int, query: int, key: Any) -> None:
+    def _on_timer(self, due_ms: int, query: int, timer: int, key: Any) -> None:
         instances = self._queries[query]
-        if instances.on_timer and key in instances.states:
-            self._namespace[instances.on_timer](instances.states[key], due_ms, key)
+        if key in instances.states:
+            self._namespace[instances.on_timer[timer]](instances.states[key], due_ms, key)
 
     def _uuid(self) -> str:
         self._uuids += 1

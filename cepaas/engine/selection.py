@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from cepaas.engine import evidence, library
+from cepaas.engine.aggregates import Removal
 from cepaas.engine.code import Code
 from cepaas.engine.events import ORIGIN, TS, VALUES
 from cepaas.engine.groups import Groups
@@ -25,11 +26,20 @@ class Outlet:
     collects: bool  # a chunk can yield several
     send_one: Callable[[str, str], None]  # the event's variable, the clock
     send_many: Callable[[str, str], None]
+    tags: bool = False  # events are to end with their group, and whether they only say that something has gone
 
 
 class Selector:
-    def __init__(self, code: Code, query: Query, instances: Instances, outlet: Outlet, raw: bool, sliding: bool):
-        """`raw` says that the rows are raw events, and `sliding` that they leave the aggregates one by one."""
+    def __init__(
+        self,
+        code: Code,
+        query: Query,
+        instances: Instances,
+        outlet: Outlet,
+        raw: bool = False,
+        removal: Removal = Removal.NEVER,
+    ) -> None:
+        """`raw` says that the rows are raw events."""
         self._code = code
         self._query = query
         self._selection = selection = query.selection
@@ -41,9 +51,9 @@ class Selector:
         self._groups = self._forever = None
         if selection.aggregates:
             windowed = [aggregate for aggregate in selection.aggregates if aggregate not in forever]
-            self._groups = instances.parts["groups"] = Groups(code, instances, "g", windowed, sliding)
+            self._groups = instances.parts["groups"] = Groups(code, instances, "g", windowed, removal)
         if forever:
-            self._forever = instances.parts["forever"] = Groups(code, instances, "f", forever, sliding=False)
+            self._forever = instances.parts["forever"] = Groups(code, instances, "f", forever, Removal.NEVER)
 
     @property
     def aggregates(self) -> bool:
@@ -79,26 +89,25 @@ class Selector:
         # Whatever decides a row's part in an aggregate must read the same when the row leaves as when it came.
         steady = Values(self._code, event, ts=f"{event}[{TS}]", now=f"{event}[{TS}]")
         with self._code.when(steady.test(condition)):
-            key = self._key(steady)
-            if kind is Rows.CURRENT:
-                self._add(key, event, steady)
-            elif self._groups:
-                self._groups.remove(key, steady)
-                if self._forever and selects:
-                    self._forever.find(key)
+            key = self._update(kind, event, steady)
             if selects:
                 values = replace(steady, ts=steady.ts if kind is Rows.CURRENT else now, now=now)
-                self._select(key, values, self._evidence(event, kind))
+                self._select(key, values, self._evidence(event, kind), kind)
 
     def match(self, values: Values, raw_events: str) -> None:
         """A pattern has matched."""
         if self.wants(Rows.CURRENT):
             with self.chunk(values.now):
-                key = self._key(values)
-                if self._groups:
-                    self._add(key, f"(None, {values.ts}, {raw_events})", values)
-                    raw_events = self._evidence("", Rows.CURRENT)
-                self._select(key, values, raw_events)
+                self.pair(Rows.CURRENT, values, raw_events)
+
+    def pair(self, kind: Rows, values: Values, raw_events: str) -> None:
+        """A row that is made of several events enters or leaves."""
+        if self._groups:
+            self._code.line(f"joined = (None, 0, {raw_events})")
+            raw_events = self._evidence("joined", kind)
+        key = self._update(kind, "joined", values)
+        if self.wants(kind):
+            self._select(key, values, raw_events, kind)
 
     def select_groups(self, now: str) -> None:
         """Select each group's last row, where rows were added without `select`."""
@@ -119,11 +128,16 @@ class Selector:
         self._code.line(f"group = {values.key(self._selection.group_by)}")
         return "group"
 
-    def _add(self, key: str, row: str, values: Values) -> None:
+    def _update(self, kind: Rows, row: str, values: Values) -> str:
+        """Change the row's group, and leave that in hand. Returns its key."""
+        key = self._key(values)
         if self._groups:
-            self._groups.add(key, row, values)
-        if self._forever:
+            (self._groups.add if kind is Rows.CURRENT else self._groups.remove)(key, row, values)
+        if self._forever and kind is Rows.CURRENT:
             self._forever.add(key, row, values)
+        elif self._forever and self.wants(kind):
+            self._forever.find(key)
+        return key
 
     def _evidence(self, event: str, kind: Rows) -> str:
         if self._groups is None:
@@ -133,7 +147,7 @@ class Selector:
             rows = f"({rows} or [{event}])"
         return rows if self._raw else f"{self._code.helper(evidence.behind)}({rows})"
 
-    def _select(self, key: str, values: Values, raw_events: str) -> None:
+    def _select(self, key: str, values: Values, raw_events: str, kind: Rows = Rows.CURRENT) -> None:
         code, selection, collects = self._code, self._selection, self._outlet.collects
         if not collects and (selection.offset or selection.limit == 0):
             return
@@ -151,6 +165,8 @@ class Selector:
             code.line(f"chunk[{key}] = None")
         with code.when(replace(values, selected=known).test(selection.having)):
             columns = [known.get(column) or values.value(value) for column, value in enumerate(selection.values)]
+            if self._outlet.tags:
+                columns += [key, f"not {self._groups.rows}" if self._groups else str(kind is Rows.EXPIRED)]
             event = f"({code.constant(self._query.output.name)}, {values.ts}, {raw_events}, {', '.join(columns)})"
             if not collects:
                 code.line(f"out = {event}")

@@ -26,6 +26,11 @@ def without_collection() -> Iterator[None]:
             gc.enable()
 
 
+def as_key(saved: Any) -> Any:
+    """Storage turns a key of several parts into a list."""
+    return tuple(saved) if isinstance(saved, list) else saved
+
+
 class EventWriter:
     def __init__(self, raw_streams: Container[str]) -> None:
         self.raw: list[Event] = []

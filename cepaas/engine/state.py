@@ -17,6 +17,8 @@ from cepaas.language.expressions import Expression
 
 State = list[Any]
 
+_LAST_TIMER = 9
+
 
 class Part(Protocol):
     def sweep(self, state: State, now_ms: int) -> int:
@@ -42,7 +44,7 @@ class Instances:
         self.states: dict[Any, State] = {}
         self.parts: dict[str, Part] = {}
         self.lifetime_ms: int | None = None  # after which state goes stale without any event
-        self.on_timer: str | None = None  # a generated function of (s, now, key)
+        self.on_timer: dict[int, str] = {}  # generated functions of (s, now, key)
         self.on_create: str | None = None  # a generated function of (s, now, key)
         self.on_outage: Callable[[State, int, int], None] | None = None
         self.eager = False  # an instance starts when its key is first seen, whether or not it takes that event
@@ -51,11 +53,20 @@ class Instances:
 
     @property
     def stateful(self) -> bool:
-        return bool(self._cells)
+        return bool(self._cells or self.parts)
 
     def cell(self, initial: str) -> int:
         self._cells.append(initial)
         return len(self._cells) - 1
+
+    def add_part(self, name: str, part: Part) -> None:
+        self.parts[f"{name} 2" if name in self.parts else name] = part
+
+    def timer(self, function: str, last: bool = False) -> int:
+        """A number for one of the query's timers. Those that are due together fire in the order of their numbers."""
+        number = _LAST_TIMER if last else sum(number != _LAST_TIMER for number in self.on_timer)
+        self.on_timer[number] = function
+        return number
 
     def finish(self) -> None:
         """Call once every part has claimed its cells."""
@@ -98,8 +109,8 @@ class Instances:
         elif self.stateful:
             code.line(f"s = {self._only}")
 
-    def schedule(self, due: str) -> None:
-        self._code.line(f"schedule({due}, {self.number}, {self.key})")
+    def schedule(self, timer: int, due: str) -> None:
+        self._code.line(f"schedule({due}, {self.number}, {timer}, {self.key})")
 
 
 @dataclass(frozen=True, slots=True)

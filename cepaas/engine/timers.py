@@ -6,12 +6,12 @@ from typing import Any
 
 from cepaas.engine.events import NEVER_MS
 
-Timer = tuple[int, int, Any]  # due, query, partition key
+Timer = tuple[int, int, int, Any]  # due, query, which of its timers, partition key
 
 
 class Timers:
-    def __init__(self, on_due: Callable[[int, int, Any], None]) -> None:
-        self.heap: list[Timer] = [(NEVER_MS, 0, None)]  # never empty, so that the next one is `[0]`
+    def __init__(self, on_due: Callable[[int, int, int, Any], None]) -> None:
+        self.heap: list[Timer] = [(NEVER_MS, 0, 0, None)]  # never empty, so that the next one is `[0]`
         self.grace_ms = -NEVER_MS  # no rule about silence fires before this time
         self._on_due = on_due
         self._firing: int | None = None  # the query whose timer is running
@@ -20,15 +20,15 @@ class Timers:
     def pending(self) -> list[Timer]:
         return [timer for timer in self.heap if timer[0] < NEVER_MS]
 
-    def schedule(self, due_ms: int, query: int, key: Any) -> None:
+    def schedule(self, due_ms: int, query: int, timer: int, key: Any) -> None:
         if due_ms < NEVER_MS:
-            heapq.heappush(self.heap, (due_ms, query, key))
+            heapq.heappush(self.heap, (due_ms, query, timer, key))
 
     def fire(self, now_ms: int) -> None:
         heap, now_ms = self.heap, min(now_ms, NEVER_MS - 1)
         while heap[0][0] <= now_ms:
-            due_ms, self._firing, key = heapq.heappop(heap)
-            self._on_due(due_ms, self._firing, key)
+            due_ms, self._firing, timer, key = heapq.heappop(heap)
+            self._on_due(due_ms, self._firing, timer, key)
         self._firing = None
 
     def precedes_timers_of(self, query: int) -> bool:

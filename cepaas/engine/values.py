@@ -20,9 +20,12 @@ from cepaas.language.expressions import (
     Convert,
     Expression,
     Field,
+    InTable,
     IsNull,
     Logic,
+    Ranges,
     Selected,
+    Stored,
 )
 from cepaas.language.schema import INTEGRAL, Type
 
@@ -40,6 +43,7 @@ class Values:
     captured: Callable[[int, int], tuple[str, bool]] | None = None  # capture, index: the event, and whether it is sure
     aggregated: Sequence[str] = ()
     selected: Mapping[int, str] = field(default_factory=dict)
+    stored: str = ""  # the table's row
 
     def test(self, condition: Expression | None) -> str | None:
         return None if condition is None else self._test(condition)
@@ -53,6 +57,17 @@ class Values:
         match expression:
             case Field(_, column):
                 return f"{self.event}[{VALUES + column}]"
+            case Stored(_, column):
+                return f"{self.stored}[{VALUES + column}]"
+            case InTable():
+                assert self.code.in_table is not None
+                return self.code.in_table(expression, self)
+            case Ranges(_, conditions, labels):
+                chosen = (
+                    f"*({self.code.constant(label)},) * {self._test(test)}"
+                    for test, label in zip(conditions, labels, strict=True)
+                )
+                return f"list(dict.fromkeys([{', '.join(chosen)}]))"
             case Captured():
                 return self._captured(expression)
             case Aggregated(_, slot):

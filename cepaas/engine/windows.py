@@ -3,17 +3,20 @@
 from collections import deque
 from typing import Any
 
+from cepaas.engine.aggregates import Removal
 from cepaas.engine.code import Code
 from cepaas.engine.events import TS
-from cepaas.engine.selection import Selector
+from cepaas.engine.sinks import Sink
 from cepaas.engine.snapshots import EventReader, EventWriter
 from cepaas.engine.state import Arrival, Instances, State
-from cepaas.language.plan import LengthBatchWindow, LengthWindow, Rows, Scan, TimeBatchWindow, TimeWindow
+from cepaas.language.plan import Rows, Scan
+from cepaas.language.windows import LengthBatchWindow, LengthWindow, TimeBatchWindow, TimeWindow
 
 
-def slides(scan: Scan, inserts: Rows) -> bool:
-    """Whether rows leave the aggregates one by one. A batch is simply reset, unless its expired rows are wanted."""
-    return isinstance(scan.window, LengthWindow | TimeWindow) or (scan.window is not None and Rows.EXPIRED in inserts)
+def removal(scan: Scan, inserts: Rows) -> Removal:
+    """How rows leave the aggregates. A batch is simply reset, unless its expired rows are wanted."""
+    slides = isinstance(scan.window, LengthWindow | TimeWindow) or (scan.window is not None and Rows.EXPIRED in inserts)
+    return Removal.IN_ORDER if slides else Removal.NEVER
 
 
 def releases_several(scan: Scan, inserts: Rows) -> bool:
@@ -36,31 +39,31 @@ def holds_back(scan: Scan, inserts: Rows) -> bool:
 
 
 class Unwindowed:
-    def __init__(self, code: Code, scan: Scan, instances: Instances, selector: Selector) -> None:
+    def __init__(self, code: Code, scan: Scan, instances: Instances, sink: Sink) -> None:
         self.code = code
         self.scan = scan
         self.instances = instances
-        self.selector = selector
+        self.sink = sink
 
     def receive(self, arrival: Arrival) -> None:
-        with arrival.accepting(self.instances, self.scan.condition), self.selector.chunk(arrival.now), arrival.each():
+        with arrival.accepting(self.instances, self.scan.condition), self.sink.chunk(arrival.now), arrival.each():
             self.take(arrival.now)
 
     def take(self, now: str) -> None:
         self.row(Rows.CURRENT, "e", now)
 
     def row(self, kind: Rows, event: str, now: str, select: bool = True) -> None:
-        self.selector.row(kind, event, now, self.scan.window_condition, select)
+        self.sink.row(kind, event, now, self.scan.window_condition, select)
 
 
 class _Window(Unwindowed):
     """A window's state is named queues of events, and named numbers that are None in a new instance."""
 
-    def __init__(self, code: Code, scan: Scan, instances: Instances, selector: Selector) -> None:
-        super().__init__(code, scan, instances, selector)
+    def __init__(self, code: Code, scan: Scan, instances: Instances, sink: Sink) -> None:
+        super().__init__(code, scan, instances, sink)
         self._queues: dict[str, int] = {}
         self._numbers: dict[str, int] = {}
-        instances.parts["window"] = self
+        instances.add_part("window", self)
 
     def queue(self, name: str) -> str:
         self._queues[name] = self.instances.cell(f"{self.code.helper(deque)}()")
@@ -86,8 +89,8 @@ class _Window(Unwindowed):
 
 
 class _Length(_Window):
-    def __init__(self, code: Code, scan: Scan, instances: Instances, selector: Selector, window: LengthWindow) -> None:
-        super().__init__(code, scan, instances, selector)
+    def __init__(self, code: Code, scan: Scan, instances: Instances, sink: Sink, window: LengthWindow) -> None:
+        super().__init__(code, scan, instances, sink)
         self._length = window.length
         self._rows = self.queue("rows")
 
@@ -102,20 +105,19 @@ class _Length(_Window):
 class _Time(_Window):
     """Rows expire when the next one arrives. Timers are needed only where the expired rows are themselves output."""
 
-    def __init__(self, code: Code, scan: Scan, instances: Instances, selector: Selector, window: TimeWindow) -> None:
-        super().__init__(code, scan, instances, selector)
+    def __init__(self, code: Code, scan: Scan, instances: Instances, sink: Sink, window: TimeWindow) -> None:
+        super().__init__(code, scan, instances, sink)
         self._duration_ms = window.duration_ms
         self._rows = self.queue("rows")
-        self._due = self.number("due_ms") if selector.wants(Rows.EXPIRED) else None
-        with code.function("expire", "s", "now", "key") as self._expire_function, selector.chunk("now"):
+        self._due = self.number("due_ms") if sink.wants(Rows.EXPIRED) else None
+        with code.function("expire", "s", "now", "key") as self._expire_function, sink.chunk("now"):
+            self._timer = instances.timer(self._expire_function) if self._due else 0
             self._expire("now")
             if self._due:
                 code.line(f"{self._due} = None")
                 with code.when("window"):
                     self._arm("now")
-        if self._due:
-            instances.on_timer = self._expire_function
-        else:
+        if not self._due:
             instances.lifetime_ms = window.duration_ms
 
     def take(self, now: str) -> None:
@@ -136,7 +138,7 @@ class _Time(_Window):
         self.code.line(
             f"{self._due} = max(window[0][{TS}] + {self._duration_ms}, {now})"
         )  # a held-back row may be overdue
-        self.instances.schedule(str(self._due))
+        self.instances.schedule(self._timer, str(self._due))
 
     def sweep(self, state: State, now_ms: int) -> int:
         if not self._due:
@@ -151,11 +153,11 @@ class _Batch(_Window):
     aggregates as it arrives, so a day's batch takes no more memory than a second's.
     """
 
-    def __init__(self, code: Code, scan: Scan, instances: Instances, selector: Selector, streaming: bool) -> None:
-        super().__init__(code, scan, instances, selector)
+    def __init__(self, code: Code, scan: Scan, instances: Instances, sink: Sink, streaming: bool) -> None:
+        super().__init__(code, scan, instances, sink)
         self.streaming = streaming
-        self.released = self.queue("released") if selector.wants(Rows.EXPIRED) else None
-        self._folds = not streaming and not self.released and selector.aggregates
+        self.released = self.queue("released") if sink.wants(Rows.EXPIRED) else None
+        self._folds = not streaming and not self.released and sink.aggregates
         self._waiting = None if streaming or self._folds else self.queue("waiting")
 
     def collect(self, now: str) -> None:
@@ -172,8 +174,8 @@ class _Batch(_Window):
                 self.row(Rows.EXPIRED, "x", now)
         else:
             if self._folds:
-                self.selector.select_groups(now)
-            self.selector.reset()
+                self.sink.select_groups(now)
+            self.sink.reset()
         if self._waiting:
             with code.block(f"while {self._waiting}"):
                 code.line(f"x = {self._waiting}.popleft()")
@@ -186,8 +188,8 @@ class _Batch(_Window):
 
 
 class _LengthBatch(_Batch):
-    def __init__(self, code: Code, scan: Scan, instances: Instances, selector: Selector, window: LengthBatchWindow):
-        super().__init__(code, scan, instances, selector, window.streaming)
+    def __init__(self, code: Code, scan: Scan, instances: Instances, sink: Sink, window: LengthBatchWindow):
+        super().__init__(code, scan, instances, sink, window.streaming)
         self._length = window.length
         self._count = self.number("count")
 
@@ -197,14 +199,14 @@ class _LengthBatch(_Batch):
         with arrival.accepting(self.instances, self.scan.condition), arrival.each():
             code.line(f"{self._count} = count = ({self._count} or 0) + 1")
             if self.streaming:
-                with self.selector.chunk(now):
+                with self.sink.chunk(now):
                     with code.when(f"count > {self._length}"):
                         code.line(f"{self._count} = 1")
                         self.end_batch(now)
                     self.collect(now)
             else:
                 self.collect(now)
-                with code.when(f"count == {self._length}"), self.selector.chunk(now):
+                with code.when(f"count == {self._length}"), self.sink.chunk(now):
                     code.line(f"{self._count} = None")
                     self.end_batch(now)
 
@@ -212,12 +214,13 @@ class _LengthBatch(_Batch):
 class _TimeBatch(_Batch):
     """A timer runs only while there is something to release or expire, so an idle key costs no time."""
 
-    def __init__(self, code: Code, scan: Scan, instances: Instances, selector: Selector, window: TimeBatchWindow):
-        super().__init__(code, scan, instances, selector, window.streaming)
+    def __init__(self, code: Code, scan: Scan, instances: Instances, sink: Sink, window: TimeBatchWindow):
+        super().__init__(code, scan, instances, sink, window.streaming)
         self._window = window
         self._start = self.number("start_ms") if window.start_ms is None else str(window.start_ms)
         self._due = self.number("due_ms")
-        with code.function("end_period", "s", "now", "key") as instances.on_timer, selector.chunk("now"):
+        with code.function("end_period", "s", "now", "key") as function, sink.chunk("now"):
+            self._timer = instances.timer(function)
             code.line(f"{self._due} = None")
             self.end_batch("now")
             if self.released:
@@ -238,18 +241,18 @@ class _TimeBatch(_Batch):
     def _arm(self, after: str) -> None:
         duration_ms = self._window.duration_ms
         self.code.line(f"{self._due} = {after} + {duration_ms} - ({after} - {self._start}) % {duration_ms}")
-        self.instances.schedule(self._due)
+        self.instances.schedule(self._timer, self._due)
 
 
-def generator_for(code: Code, scan: Scan, instances: Instances, selector: Selector) -> Unwindowed:
+def generator_for(code: Code, scan: Scan, instances: Instances, sink: Sink) -> Unwindowed:
     match scan.window:
         case None:
-            return Unwindowed(code, scan, instances, selector)
+            return Unwindowed(code, scan, instances, sink)
         case LengthWindow() as window:
-            return _Length(code, scan, instances, selector, window)
+            return _Length(code, scan, instances, sink, window)
         case TimeWindow() as window:
-            return _Time(code, scan, instances, selector, window)
+            return _Time(code, scan, instances, sink, window)
         case LengthBatchWindow() as window:
-            return _LengthBatch(code, scan, instances, selector, window)
+            return _LengthBatch(code, scan, instances, sink, window)
         case TimeBatchWindow() as window:
-            return _TimeBatch(code, scan, instances, selector, window)
+            return _TimeBatch(code, scan, instances, sink, window)

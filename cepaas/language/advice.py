@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from cepaas.language.errors import Advice, Position
-from cepaas.language.plan import App, Pattern, Rows, Scan
+from cepaas.language.plan import App, Join, Pattern, Rows, Scan
 
 
 def review(app: App) -> Iterator[Advice]:
@@ -29,5 +29,7 @@ def review(app: App) -> Iterator[Advice]:
                         f'each event of "{stream.name}" reaches every key; to keep it with its own, name the stream'
                     )
                     yield query.at.advice("every-key", f'{message} "#{stream.name}"')
-        if query.inserts is Rows.EXPIRED and not (isinstance(source, Scan) and source.window):
+        if query.inserts is Rows.EXPIRED and not (
+            isinstance(source, Join) or (isinstance(source, Scan) and source.window)
+        ):
             yield query.at.advice("never-expires", "only a window has expired events, so this query inserts nothing")

@@ -104,6 +104,27 @@ class Call(Operation):
     function: str
 
 
+@dataclass(frozen=True, slots=True)
+class Stored(Expression):
+    """An attribute of the table's row that is being tested or changed."""
+
+    column: int
+
+
+@dataclass(frozen=True, slots=True)
+class InTable(Operation):
+    """Whether any row of the table meets the condition."""
+
+    table: str
+
+
+@dataclass(frozen=True, slots=True)
+class Ranges(Operation):
+    """Only as a partition's key: the labels of all the conditions that hold."""
+
+    labels: tuple[str, ...]
+
+
 def conjuncts(condition: Expression | None) -> list[Expression]:
     """The parts that must all hold: `a and (b and c)` gives a, b and c."""
     if condition is None:

@@ -1,6 +1,7 @@
 """The typed plan: what an app does, with nothing left of how it was written.
 
-A query is a source of rows, a selection over them and an output stream. Plans are values: two queries that are
+A query is a source of rows, a selection over them and an output stream. A trigger, a table and a fault stream are
+queries too, so whatever holds state or makes events is one kind of thing. Plans are values: two queries that are
 equal behave alike, wherever they stand in the text.
 """
 
@@ -12,6 +13,7 @@ from typing import Literal
 from cepaas.language.errors import Advice, Position
 from cepaas.language.expressions import Expression
 from cepaas.language.schema import Attribute, Schema, Type
+from cepaas.language.windows import Window
 
 
 class Rows(Flag):
@@ -23,32 +25,6 @@ class Rows(Flag):
 
 
 @dataclass(frozen=True, slots=True)
-class LengthWindow:
-    length: int
-
-
-@dataclass(frozen=True, slots=True)
-class TimeWindow:
-    duration_ms: int
-
-
-@dataclass(frozen=True, slots=True)
-class LengthBatchWindow:
-    length: int
-    streaming: bool  # rows pass as they arrive, instead of together at the batch's end
-
-
-@dataclass(frozen=True, slots=True)
-class TimeBatchWindow:
-    duration_ms: int
-    start_ms: int | None  # periods align to this time; without it, to the first event
-    streaming: bool
-
-
-Window = LengthWindow | TimeWindow | LengthBatchWindow | TimeBatchWindow
-
-
-@dataclass(frozen=True, slots=True)
 class Scan:
     """One stream, filtered, and perhaps windowed and filtered again."""
 
@@ -56,6 +32,7 @@ class Scan:
     condition: Expression | None
     window: Window | None = None
     window_condition: Expression | None = None
+    passes: Rows = Rows.ALL  # the kinds of row that a named window outputs
 
     @property
     def streams(self) -> tuple[Schema, ...]:
@@ -97,6 +74,7 @@ class Step:
 class Pattern:
     steps: tuple[Step, ...]
     within_ms: int | None
+    contiguous: bool = False  # a sequence: every event of its streams must extend a match, or that match dies
 
     @property
     def captures(self) -> Iterator[Capture]:
@@ -107,7 +85,74 @@ class Pattern:
         return tuple(dict.fromkeys(capture.stream for capture in self.captures))
 
 
-Source = Scan | Pattern
+@dataclass(frozen=True, slots=True)
+class Table:
+    """As a query's source it yields nothing: that query is just where the table's rows are kept."""
+
+    schema: Schema
+    primary_key: tuple[int, ...]
+    streams = ()
+
+
+@dataclass(frozen=True, slots=True)
+class JoinSide:
+    source: Scan | Table
+    outer: bool  # a row that finds no partner is output all the same
+    triggers: bool
+
+    @property
+    def schema(self) -> Schema:
+        return self.source.stream if isinstance(self.source, Scan) else self.source.schema
+
+
+@dataclass(frozen=True, slots=True)
+class Join:
+    """Its expressions read the two sides as captures 0 and 1."""
+
+    sides: tuple[JoinSide, JoinSide]
+    condition: Expression | None
+
+    @property
+    def streams(self) -> tuple[Schema, ...]:
+        return tuple(dict.fromkeys(stream for side in self.sides for stream in side.source.streams))
+
+
+@dataclass(frozen=True, slots=True)
+class Trigger:
+    """With neither a period nor a cron expression, it fires once, when the app starts."""
+
+    period_ms: int | None = None
+    cron: str | None = None
+    streams = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Faults:
+    """Each event of the stream whose processing went wrong, with the reason as one more attribute."""
+
+    stream: Schema
+
+    @property
+    def streams(self) -> tuple[Schema, ...]:
+        return (self.stream,)
+
+
+Source = Scan | Pattern | Join | Table | Trigger | Faults
+
+
+@dataclass(frozen=True, slots=True)
+class Rate:
+    keeps: str  # all, first, last or snapshot
+    events: int | None = None
+    period_ms: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class TableWrite:
+    table: Table
+    action: Literal["insert", "update", "upsert", "delete"]
+    condition: Expression | None = None
+    assignments: tuple[tuple[int, Expression], ...] = ()  # by column
 
 
 @dataclass(frozen=True, slots=True)
@@ -148,6 +193,8 @@ class Query:
     partition: Partition | None
     name: str = field(compare=False)
     at: Position = field(compare=False)
+    rate: Rate | None = None
+    write: TableWrite | None = None  # with it, the selected events go to a table and `output` is no stream
 
 
 @dataclass(frozen=True, slots=True)
@@ -164,7 +211,7 @@ class Unique:
 class App:
     streams: dict[str, Schema]  # all of them
     inputs: dict[str, Schema]  # the raw streams: read by some query, and inserted into by none
-    outputs: dict[str, Schema]  # what queries insert into, inner streams aside
+    outputs: dict[str, Schema]  # what queries insert into, inner streams and named windows aside
     queries: tuple[Query, ...]
     warnings: tuple[Advice, ...] = ()
     exports: dict[str, Schema] = field(default_factory=dict)  # the outputs that the tenant's other apps may read

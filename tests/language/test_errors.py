@@ -66,15 +66,12 @@ def test_a_mistake_is_pointed_at_and_a_remedy_offered(marked, advice):
 @pytest.mark.parametrize(
     ("source", "name"),
     [
-        ("define table T (a int);", "define table"),
         ("define function f[JavaScript] return int { return 1; };", "define function"),
         ("define aggregation X from HR select sum(value) as s aggregate every sec ... year;", "define aggregation"),
-        ("from HR as a join HR as b select a.value insert into Out;", "join"),
         ("from every a=HR, b=HR select a.value insert into Out;", "sequence"),
         ("from HR#window.sort(2, value) insert into Out;", "sort"),
         ("from HR#log() insert into Out;", "#log"),
         ("from HR select str:upper(patient) as p insert into Out;", "str:upper"),
-        ("from HR output every 3 events insert into Out;", "output rate"),
         ("@sink(type='log') define stream Out (a int);", "@sink"),
         ("@app:eventTime(lateness='5 sec') define stream Out (a int);", "@app:eventTime"),
     ],

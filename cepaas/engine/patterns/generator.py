@@ -23,7 +23,16 @@ class PatternGenerator(Moves):
             with code.function("enlist", "s", "m") as name:
                 self._enlist("m", pool)
             enlisters.append(name)
-        matches = Matches(code, self._pools, self._lead, self._clock, self._silences, instances.on_create, enlisters)
+        matches = Matches(
+            code,
+            self._pools,
+            self._lead,
+            self._clock,
+            self._silences,
+            self._begins_with_wait,
+            instances.on_create,
+            enlisters,
+        )
         instances.parts["pattern"] = matches
         if waits := [pool for pool in self._pools if pool.waits is not None]:
             instances.on_outage = matches.excuse
@@ -62,7 +71,7 @@ class PatternGenerator(Moves):
 
     def _visit(self, pool: Pool) -> None:
         code = self._code
-        if pool.step in self._entry(0) and not self._instances.eager:
+        if pool.step in self._entry(0) and not self._begins_with_wait:
             self._replace_overdue_lead(self._ts)
         if pool.run:
             self._extend_run(pool)
@@ -131,9 +140,10 @@ class PatternGenerator(Moves):
     def _write_timer(self, waits: list[Pool]) -> None:
         assert self._silences is not None
         code, armed = self._code, f"s[{self._silences.armed}]"
-        with code.function("end_silences", "s", "now", "key") as self._instances.on_timer, code.when(f"{armed} == now"):
+        with code.function("end_silences", "s", "now", "key") as function, code.when(f"{armed} == now"):
+            self._instances.timer(function)
             code.line(f"{armed} = None")
-            if self._instances.eager:
+            if self._begins_with_wait:
                 self._replace_overdue_lead("now")
             for pool in sorted(waits, key=lambda pool: -pool.step):
                 with code.block(f"while m := {self._silences_name}.next_ended(s, {code.bind(pool, 'pool')}, now, key)"):

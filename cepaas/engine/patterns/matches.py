@@ -21,13 +21,9 @@ class Matches:
     lead: int | None  # cell
     clock: int | None  # cell
     silences: Silences | None
+    begins_with_wait: bool  # then it matters when an attempt starts, and a timer sees to that
     begin: str  # the generated function that starts an attempt
     enlisters: list[str]  # for each pool, the generated function that lists a match there
-
-    @property
-    def _begins_with_wait(self) -> bool:
-        """Then it matters when an attempt starts, and a timer sees to that."""
-        return self.silences is not None and self.silences.instances.eager
 
     def excuse(self, state: State, start_ms: int, end_ms: int) -> None:
         for pool in self.pools:
@@ -37,7 +33,7 @@ class Matches:
     def sweep(self, state: State, now_ms: int) -> int:
         if self.clock is not None:
             now_ms = state[self.clock]
-        if self.lead is not None and now_ms > state[self.lead][DEADLINE] and not self._begins_with_wait:
+        if self.lead is not None and now_ms > state[self.lead][DEADLINE] and not self.begins_with_wait:
             self.code.namespace[self.begin](state, now_ms, None)
         for pool in self.pools:
             _drop_stale(state, pool, now_ms)

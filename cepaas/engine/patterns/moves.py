@@ -49,8 +49,10 @@ class Moves:
         waits = [pool for pool in self._pools if pool.waits is not None]
         self._silences = Silences(instances, instances.cell("None")) if waits else None
         self._silences_name = code.bind(self._silences, "silences")
-        instances.eager = any(pool.step in self._entry(0) for pool in waits)
-        instances.lifetime_ms = pattern.within_ms if punctual else None
+        self._begins_with_wait = any(pool.step in self._entry(0) for pool in waits)
+        instances.eager |= self._begins_with_wait
+        if punctual and timed:
+            instances.lifetime_ms = pattern.within_ms
 
     def _entry(self, first: int) -> range:
         """The steps at which a match that reaches `first` is eligible: optional ones, and the next after them."""
@@ -166,7 +168,7 @@ class Moves:
 
     def _watch_lead(self) -> None:
         """An attempt that begins with a wait must begin on time, so it cannot be replaced lazily."""
-        if self._lead is not None and self._instances.eager:
+        if self._lead is not None and self._begins_with_wait:
             due = f"max(s[{self._lead}][{DEADLINE}] + 1, {self._now})"
             self._code.line(f"{self._silences_name}.arm(s, {due}, {self._instances.key})")
 

@@ -6,9 +6,10 @@ from typing import Any
 
 from cepaas.engine import evidence
 from cepaas.engine.code import Code
+from cepaas.engine.equalities import varies
 from cepaas.engine.events import Event
 from cepaas.engine.state import Instances
-from cepaas.language.expressions import Call, Captured, Comparison, Expression, Field, conjunction, conjuncts
+from cepaas.language.expressions import Captured, Comparison, Expression, Field, conjunction, conjuncts
 from cepaas.language.plan import Capture, Pattern, Selection
 
 Match = list[Any]
@@ -51,7 +52,7 @@ def plan_pools(code: Code, pattern: Pattern, selection: Selection, instances: In
     def settled(value: Expression, step: int) -> bool:
         """Whether the value is known, and will stay as it is, once a match reaches that step."""
         for part in value.walk():
-            if isinstance(part, Field) or (isinstance(part, Call) and not part.arguments):  # the event, or the time
+            if isinstance(part, Field) or varies(part):
                 return False
             if isinstance(part, Captured):
                 source = captures[part.capture]

@@ -20,7 +20,7 @@ class Silences:
     def arm(self, state: State, due_ms: int, key: Any) -> None:
         if state[self.armed] is None or due_ms < state[self.armed]:
             state[self.armed] = due_ms
-            self.instances.timers.schedule(due_ms, self.instances.number, key)
+            self.instances.timers.schedule(due_ms, self.instances.number, 0, key)  # its source's only timer
 
     def start(self, state: State, pool: Pool, match: Match, now_ms: int, key: Any) -> None:
         """Start the wait, or start it again: only a first step does that, and it has but one match."""

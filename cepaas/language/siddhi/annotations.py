@@ -13,14 +13,14 @@ from cepaas.language.siddhi.values import qualified_name
 
 # These describe an app or tune Siddhi's threads. No result depends on them.
 _HARMLESS = ("app:name", "app:description", "app:statistics", "app:playback", "async", "info")
-_OF_STREAMS = ("unique", "export")
+_OF_TABLES = ("primarykey", "index")
+_OF_STREAMS = ("unique", "export", "onerror")
 _UNSUPPORTED = {
     "app:eventtime": "queries run on the time of arrival",
     "time": "queries run on the time of arrival",
     "source": "devices publish to the stream's MQTT topic",
     "sink": "subscribe to the stream's MQTT topic",
     "purge": "a key's state is freed when it holds nothing",
-    "onerror": "",
     "store": "",
 }
 
@@ -32,7 +32,7 @@ def review(statement: Node) -> Iterator[Advice]:
             raise annotation.at.unsupported(f"@{name}", _UNSUPPORTED[name.lower()])
         if name.lower() in _OF_STREAMS and statement.kind != "stream_definition":
             raise annotation.at.error("invalid", f'@{name} describes a stream; put it before a "define stream"')
-        if name.lower() not in (known := (*_OF_STREAMS, *_HARMLESS)):
+        if name.lower() not in (known := (*_OF_STREAMS, *_OF_TABLES, *_HARMLESS)):
             yield annotation.at.advice("unknown-annotation", f"@{name} means nothing here; {suggest(name, known)}")
 
 

@@ -1,183 +1,123 @@
-"""A whole app: its streams, partitions and queries."""
-
-from functools import partial
+"""A whole app: its definitions, partitions and queries."""
 
 from cepaas.language import limits
-from cepaas.language.errors import Advice, suggest
-from cepaas.language.expressions import Expression
-from cepaas.language.functions import as_key, type_named
+from cepaas.language.errors import Advice
+from cepaas.language.expressions import Expression, Ranges
+from cepaas.language.functions import as_key
 from cepaas.language.operators import converted
-from cepaas.language.plan import App, Partition, Query, Rows, Scan, Source, is_inner
-from cepaas.language.schema import Attribute, Schema, Type
-from cepaas.language.siddhi import annotations, selections, syntax, windows
-from cepaas.language.siddhi.patterns import PatternBuilder
-from cepaas.language.siddhi.scopes import PatternScope, StreamScope, written_name
+from cepaas.language.plan import App, Faults, Partition, Query, Rows, Scan, Unique, is_inner
+from cepaas.language.schema import Schema, Type
+from cepaas.language.siddhi import annotations, definitions, outputs, selections, syntax
+from cepaas.language.siddhi.catalog import Catalog, name_in_plan, rows_of
+from cepaas.language.siddhi.scopes import StreamScope
+from cepaas.language.siddhi.sources import Sources
 from cepaas.language.siddhi.syntax import Node
-from cepaas.language.siddhi.values import Translator, qualified_name
-
-_UNSUPPORTED = {
-    "table": '"define table"',
-    "named_window": '"define window"',
-    "trigger": '"define trigger"',
-    "function": '"define function"',
-    "aggregation": '"define aggregation"',
-    "range_key": "a partition by range",
-    "join": '"join"',
-    "rate": 'an output rate ("output … every")',
-    "delete": '"delete"',
-    "update": '"update"',
-    "return": '"return"',
-}
+from cepaas.language.siddhi.values import Translator
 
 
 def translate(source: str) -> App:
     return _AppBuilder().build(syntax.read(source))
 
 
-def _refuse_unsupported(node: Node) -> None:
-    if part := node.find(*_UNSUPPORTED):
-        raise (part.find("join_kind") or part).at.unsupported(_UNSUPPORTED[part.kind])
-
-
 class _AppBuilder:
     """Definitions count wherever they stand. A stream that is only inserted into exists from that query on."""
 
     def __init__(self) -> None:
-        self._streams: dict[str, Schema] = {}
+        self._catalog = Catalog()
         self._queries: list[Query] = []
         self._warnings: list[Advice] = []
 
     def build(self, tree: Node) -> App:
+        catalog = self._catalog
         for statement in tree.children:
-            _refuse_unsupported(statement)
             self._warnings += annotations.review(statement)
-        for definition in tree.all("stream_definition"):
-            self._define(definition)
+        statements = tree.all("stream_definition", "other_definition")
+        defined = [query for statement in statements if (query := definitions.define(catalog, statement))]
         for statement in tree.all("query", "partition"):
             if statement.kind == "query":
                 self._add_query(statement, None)
             else:
                 self._add_partition(statement)
 
-        written = {query.output.name: query.output for query in self._queries}
-        read = {stream.name for query in self._queries for stream in query.source.streams} - set(written)
-        exports, unique = {}, {}
-        for definition in tree.all("stream_definition"):
-            stream = self._streams[definition["NAME"].text]
-            if annotation := annotations.find(definition, "export"):
-                if stream.name not in written:
-                    raise annotation.at.error(
-                        "invalid", f'no query inserts into "{stream.name}"; to read it, drop @export'
-                    )
-                exports[stream.name] = stream
-            if annotation := annotations.find(definition, "unique"):
-                if stream.name in written:
-                    raise annotation.at.error(
-                        "invalid", f'"{stream.name}" takes no readings; put @unique on a raw stream'
-                    )
-                unique[stream.name] = annotations.unique(annotation, stream)
+        # A fault stream learns of an event's faults once every other query has had the event.
+        faults = [query for query in defined if isinstance(query.source, Faults)]
+        queries = (*(query for query in defined if query not in faults), *self._queries, *faults)
+        written = {query.output.name: query.output for query in self._queries if query.write is None}
+        private = {*written, *catalog.windows, *catalog.closed}
+        read = {stream.name for query in queries for stream in query.source.streams}
         return App(
-            exports=exports,
-            unique=unique,
-            streams=self._streams,
-            inputs={name: stream for name, stream in self._streams.items() if name in read},
-            outputs={name: stream for name, stream in written.items() if not is_inner(name)},
-            queries=tuple(self._queries),
+            streams=catalog.streams,
+            inputs={name: stream for name, stream in catalog.streams.items() if name in read - private},
+            outputs={
+                name: each for name, each in written.items() if not is_inner(name) and name not in catalog.windows
+            },
+            queries=queries,
             warnings=tuple(self._warnings),
+            exports=self._exports(tree, written),
+            unique=self._unique(tree, written),
         )
 
-    def _define(self, definition: Node) -> None:
-        attributes = []
-        for node in definition["attributes"].children:
-            name, kind = node.children
-            attributes.append((name.at, Attribute(name.text, type_named(kind.at, kind.text))))
-        name = definition["NAME"]
-        stream = selections.schema(name.text, attributes)
-        if self._streams.setdefault(name.text, stream) != stream:
-            raise name.at.error("invalid", f'stream "{name.text}" is defined twice, differently; remove one definition')
+    def _annotated(self, tree: Node, name: str) -> list[tuple[Schema, Node]]:
+        found = ((each["NAME"].text, annotations.find(each, name)) for each in tree.all("stream_definition"))
+        return [(self._catalog.streams[stream], annotation) for stream, annotation in found if annotation]
+
+    def _exports(self, tree: Node, written: dict[str, Schema]) -> dict[str, Schema]:
+        for stream, annotation in (exported := self._annotated(tree, "export")):
+            if stream.name not in written:
+                raise annotation.at.error("invalid", f'no query inserts into "{stream.name}"; to read it, drop @export')
+        return {stream.name: stream for stream, _ in exported}
+
+    def _unique(self, tree: Node, written: dict[str, Schema]) -> dict[str, Unique]:
+        for stream, annotation in (unique := self._annotated(tree, "unique")):
+            if stream.name in written:
+                raise annotation.at.error("invalid", f'"{stream.name}" takes no readings; put @unique on a raw stream')
+        return {stream.name: annotations.unique(annotation, stream) for stream, annotation in unique}
 
     def _add_partition(self, node: Node) -> None:
         keys: dict[str, Expression] = {}
-        for key in node.all("value_key"):
-            value, name = key.children
-            stream = self._known(name, name.text)
+        for key in node.all("value_key", "range_key"):
+            *parts, name = key.children
+            stream = self._catalog.stream(name, name.text)
             if stream.name in keys:
                 raise name.at.error("invalid", f'the partition already has a key for "{name.text}"; keep one')
-            keys[stream.name] = as_key(Translator(StreamScope(stream)).value(value))
+            translator = Translator(StreamScope(stream))
+            if key.kind == "value_key":
+                keys[stream.name] = as_key(translator.value(parts[0]))
+            else:
+                conditions = tuple(translator.condition(part, "a range") for part in parts[::2])
+                keys[stream.name] = Ranges(Type.STRING, conditions, tuple(label.text for label in parts[1::2]))
         if len({key.type for key in keys.values()}) > 1:  # the number 7 and the text '7' are then one key
             keys = {name: converted(key, Type.STRING) for name, key in keys.items()}
         partition = Partition(tuple(keys.items()), number=len(self._queries))
         for query in node.all("query"):
-            _refuse_unsupported(query)
             self._warnings += annotations.review(query)
             self._add_query(query, partition)
 
     def _add_query(self, node: Node, partition: Partition | None) -> None:
-        at = node["from"].at
+        catalog, at, target = self._catalog, node["from"].at, node.children[-1]
         if len(self._queries) == limits.QUERIES_MAX:
             raise at.error("limit", f"an app may have at most {limits.QUERIES_MAX:,} queries; split it")
-        source, scope = self._source(node["from"], partition)
-        insert = node["insert"]
-        selection, output = selections.selection(node, scope, self._name(insert["stream_name"], partition))
-        if (defined := self._streams.setdefault(output.name, output)) != output:
-            found = f'"{written_name(output)}" has ({_listed(defined)}) but the query selects ({_listed(output)})'
-            raise insert["stream_name"].at.error("type", f"{found}; make names, types and order agree")
-        rows = insert.find("rows")
-        inserts = Rows[rows.children[0].kind] if rows and rows.children else Rows.CURRENT
+        if target.kind == "return":
+            raise target.at.unsupported('"return"', "insert into a stream")
+        source, scope = Sources(catalog, partition).source(node["from"])
+
+        if target.kind == "insert":
+            name = name_in_plan(target["stream_name"], partition)
+            table = catalog.tables.get(name)
+        else:
+            table = catalog.table(target["NAME"])
+            name = table.schema.name
+        selection, output = selections.selection(node, scope, f"{name}/write" if table else name, catalog.tables)
+        if name in catalog.closed or name.startswith("!"):
+            raise target.at.error("invalid", f'"{name}" makes its own events; insert into another stream')
+        if table is None:
+            outputs.require_same(target["stream_name"], catalog.streams.setdefault(name, output), output)
+        write = outputs.table_write(catalog, target, table, output) if table else None
+
+        inserts, rate = rows_of(target), outputs.rate(node)
+        if isinstance(source, Scan) and source.passes is Rows.EXPIRED and selection.aggregates:
+            raise at.error("invalid", "this window outputs only expired events, so there is nothing to aggregate")
+        if rate and rate.keeps == "snapshot" and isinstance(source, Scan) and source.window:
+            inserts = Rows.ALL  # a snapshot has to know what has left
         name = annotations.query_name(node) or f"query{len(self._queries) + 1}"
-        self._queries.append(Query(source, selection, output, inserts, partition, name, at))
-
-    def _source(self, node: Node, partition: Partition | None) -> tuple[Source, StreamScope | PatternScope]:
-        _refuse_unsupported(node)
-        plain = _plain_stream(node)
-        if plain is None:
-            return PatternBuilder(partial(self._read, partition=partition)).build(node)
-
-        scope = StreamScope(self._read(plain, partition))
-        translator = Translator(scope)
-        handlers = plain.all("filter", "window")
-        found = [position for position, handler in enumerate(handlers) if handler.kind == "window"]
-        if not found:
-            return Scan(scope.stream, translator.filters(handlers)), scope
-        if len(found) > 1:
-            raise handlers[found[1]].at.error("invalid", "a stream takes one window; chain two queries instead")
-        before, window, after = handlers[: found[0]], handlers[found[0]], handlers[found[0] + 1 :]
-        windowed = windows.window(window, translator)
-        return Scan(scope.stream, translator.filters(before), windowed, translator.filters(after)), scope
-
-    def _read(self, stream: Node, partition: Partition | None) -> Schema:
-        if processor := stream.find("processor"):
-            raise processor.at.unsupported(f"the stream function #{qualified_name(processor['call'])}()")
-        return self._known(stream, self._name(stream["stream_name"], partition))
-
-    def _known(self, node: Node, name: str) -> Schema:
-        if name in self._streams:
-            return self._streams[name]
-        shown, known = name.partition("/")[0], [other.partition("/")[0] for other in self._streams]
-        hint = suggest(shown, known) if known and shown not in known else f"define it: define stream {shown} (…);"
-        raise node.at.error("unknown-name", f'no stream "{shown}" is defined or inserted into before this; {hint}')
-
-    @staticmethod
-    def _name(node: Node, partition: Partition | None) -> str:
-        name = node["NAME"].text
-        if node.find("BANG"):
-            raise node.at.unsupported(f'the fault stream "!{name}"')
-        if not node.find("HASH"):
-            return name
-        if partition is None:
-            raise node.at.error("invalid", f'the inner stream "#{name}" exists only in a partition; drop the "#"')
-        return f"#{name}/{partition.number}"
-
-
-def _plain_stream(source: Node) -> Node | None:
-    """The stream, where the source is one with no trace of a pattern."""
-    node = source
-    for kind in ("chain", "step", "capture", "stream"):
-        if [child.kind for child in node.children] != [kind]:
-            return None
-        node = node.children[0]
-    return node
-
-
-def _listed(stream: Schema) -> str:
-    return ", ".join(f"{name} {kind}" for name, kind in stream.attributes)
+        self._queries.append(Query(source, selection, output, inserts, partition, name, at, rate, write))

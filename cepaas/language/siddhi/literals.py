@@ -62,3 +62,9 @@ def quoted_duration_ms(text: Node) -> int:
         return duration_ms(syntax.read(text.text, start="duration"))
     except QueryError:
         raise text.at.error("type", f"'{text.text[:40]}' is not a duration; write one such as '1 min 30 sec'") from None
+
+
+def period_ms(node: Node) -> int:
+    if milliseconds := duration_ms(node):
+        return milliseconds
+    raise node.at.error("invalid", "this must last at least 1 millisec")

@@ -1,11 +1,11 @@
 """`every a=A<2:> -> b=B within 1 min` to a pattern of the plan: a flat list of steps."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Literal
 
 from cepaas.language import limits
-from cepaas.language.plan import Capture, Pattern, Step
+from cepaas.language.plan import Capture, Pattern, Step, Table
 from cepaas.language.schema import Schema
 from cepaas.language.siddhi import literals
 from cepaas.language.siddhi.scopes import Label, PatternScope, written_name
@@ -14,7 +14,8 @@ from cepaas.language.siddhi.values import Translator
 
 
 class PatternBuilder:
-    def __init__(self, stream_named: Callable[[Node], Schema]) -> None:
+    def __init__(self, stream_named: Callable[[Node], Schema], tables: Mapping[str, Table]) -> None:
+        self._tables = tables
         self._stream_named = stream_named
         self._steps: list[Step] = []
         self._labels: list[Label] = []
@@ -74,11 +75,11 @@ class PatternBuilder:
         if repeat := side.find("repeat"):
             count = {"*": "<0:>", "+": "<1:>", "?": "<0:1>"}[repeat.children[0].text]
             raise repeat.at.unsupported(f'"{repeat.children[0].text}", which belongs to sequences,', f'write "{count}"')
-        condition = Translator(PatternScope(self._labels, own=number)).filters(side["stream"].all("filter"))
+        condition = Translator(PatternScope(self._labels, own=number), self._tables).filters(
+            side["stream"].all("filter")
+        )
         label, duration = self._labels[number], side.find("duration")
-        silence_ms = literals.duration_ms(duration) if duration else None
-        if duration and not silence_ms:
-            raise duration.at.error("invalid", "a silence must last at least 1 millisec")
+        silence_ms = literals.period_ms(duration) if duration else None
         return Capture(number, label.stream, condition, _count(side.find("count")), label.absent, silence_ms)
 
     @staticmethod

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 from cepaas.language import limits
 from cepaas.language.errors import QueryError, suggest
-from cepaas.language.expressions import Call, Captured, Expression, Field, IsNull, Logic, Selected
+from cepaas.language.expressions import Call, Captured, Expression, Field, IsNull, Logic, Selected, Stored
 from cepaas.language.schema import Schema, Type
 from cepaas.language.siddhi import literals
 from cepaas.language.siddhi.syntax import Node
@@ -70,6 +70,7 @@ class PatternScope:
 
     labels: Sequence[Label]
     own: int | None = None
+    what: str = "pattern"  # or "join", whose sides are read in the same way
 
     def resolve(self, reference: Reference, null_check: bool = False) -> Expression:
         owner, index, name = reference
@@ -85,11 +86,11 @@ class PatternScope:
         numbers = self._having(name)
         if not numbers:
             known = [attribute for label in self.labels for attribute in label.stream.names]
-            message = f'no event of the pattern has an attribute "{name.text}"; {suggest(name.text, known)}'
+            message = f'no event of the {self.what} has an attribute "{name.text}"; {suggest(name.text, known)}'
             raise name.at.error("unknown-name", message)
         if len(numbers) > 1:
             choices = " or ".join(f'"{self.labels[number].name}.{name.text}"' for number in numbers[:2])
-            raise name.at.error("invalid", f'several events of the pattern have "{name.text}"; write {choices}')
+            raise name.at.error("invalid", f'several events of the {self.what} have "{name.text}"; write {choices}')
         return self._read(numbers[0], None, name, name)
 
     def _having(self, name: Node) -> list[int]:
@@ -103,7 +104,7 @@ class PatternScope:
         numbers = [number for number, label in self.visible() if label.name == owner.text]
         if not numbers:
             hint = suggest(owner.text, (label.name for _, label in self.visible()))
-            raise owner.at.error("unknown-name", f'the pattern has no event "{owner.text}" up to here; {hint}')
+            raise owner.at.error("unknown-name", f'the {self.what} has no event "{owner.text}" up to here; {hint}')
         if len(numbers) > 1:
             message = f'several steps read "{owner.text}"; give each a name, as in "a={owner.text}"'
             raise owner.at.error("invalid", message)
@@ -157,6 +158,25 @@ class OutputScope:
         except QueryError:
             hint = suggest(name.text, self.output.names)
             raise name.at.error("unknown-name", f'the query selects no "{name.text}"; {hint}') from None
+
+
+@dataclass(frozen=True, slots=True)
+class TableScope:
+    """`Table.column` is the table's. A bare name is first what it would be without the table."""
+
+    table: Schema
+    outer: Scope
+
+    def resolve(self, reference: Reference, null_check: bool = False) -> Expression:
+        owner, index, name = reference
+        if owner and owner.text == self.table.name and not index:
+            return Stored(*column_of(self.table, name))
+        try:
+            return self.outer.resolve(reference, null_check)
+        except QueryError:
+            if owner or name.text not in self.table.names:
+                raise
+            return Stored(*column_of(self.table, name))
 
 
 def _position(index: Node) -> int:

@@ -1,12 +1,12 @@
 """`select`, `group by`, `having`, `order by`, `limit` and `offset`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from cepaas.language import limits
 from cepaas.language.errors import Position, suggest
 from cepaas.language.expressions import Captured, Expression, Field
 from cepaas.language.functions import as_key
-from cepaas.language.plan import Selection
+from cepaas.language.plan import Selection, Table
 from cepaas.language.schema import Attribute, Schema, Type
 from cepaas.language.siddhi import literals
 from cepaas.language.siddhi.scopes import OutputScope, PatternScope, Reference, StreamScope
@@ -25,11 +25,13 @@ def schema(name: str, attributes: Sequence[tuple[Position, Attribute]]) -> Schem
     return Schema(name, tuple(attribute for _, attribute in attributes))
 
 
-def selection(query: Node, scope: StreamScope | PatternScope, output_name: str) -> tuple[Selection, Schema]:
+def selection(
+    query: Node, scope: StreamScope | PatternScope, output_name: str, tables: Mapping[str, Table]
+) -> tuple[Selection, Schema]:
     aggregates = Aggregates(scope, {})
     select = query.find("select")
     if select and not select.find("STAR"):
-        translator = Translator(scope, aggregates)
+        translator = Translator(scope, tables, aggregates)
         columns = [(node.at, _name(node), translator.value(node.children[0])) for node in select.children]
     else:
         columns = [((select or query).at, name, value) for name, value in _everything(scope)]
@@ -41,7 +43,7 @@ def selection(query: Node, scope: StreamScope | PatternScope, output_name: str) 
 
     having = None
     if clause := query.find("having"):
-        having = Translator(OutputScope(output, scope), aggregates).condition(clause.children[0], '"having"')
+        having = Translator(OutputScope(output, scope), tables, aggregates).condition(clause.children[0], '"having"')
     selected = Selection(
         values=tuple(value for _, _, value in columns),
         aggregates=tuple(aggregates.slots),

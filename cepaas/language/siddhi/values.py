@@ -1,15 +1,16 @@
 """Expression trees to typed expressions."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from cepaas.language import operators
 from cepaas.language.errors import suggest
-from cepaas.language.expressions import Aggregated, Constant, Expression, IsNull, conjunction
+from cepaas.language.expressions import Aggregated, Constant, Expression, InTable, IsNull, conjunction
 from cepaas.language.functions import AGGREGATES, FUNCTIONS, Use
-from cepaas.language.plan import Aggregate
+from cepaas.language.plan import Aggregate, Table
 from cepaas.language.schema import Type
 from cepaas.language.siddhi import literals
-from cepaas.language.siddhi.scopes import Reference, Scope
+from cepaas.language.siddhi.scopes import Reference, Scope, TableScope
 from cepaas.language.siddhi.syntax import Node
 
 _UNSUPPORTED_FUNCTIONS = ("createSet", "sizeOfSet", "unionSet", "log", "pol2Cart")
@@ -34,6 +35,7 @@ class Aggregates:
 @dataclass(frozen=True, slots=True)
 class Translator:
     scope: Scope
+    tables: Mapping[str, Table] = field(default_factory=dict)  # those that "in" may test here
     aggregates: Aggregates | None = None  # None where there can be none
 
     def filters(self, nodes: list[Node]) -> Expression | None:
@@ -75,7 +77,14 @@ class Translator:
             case "disjunction", operands:
                 return operators.logic(node.at, "or", [self.value(operand) for operand in operands])
         assert node.kind == "membership", node.kind
-        raise node.at.unsupported('"in" with a table')
+        return self._in_table(*node.children)
+
+    def _in_table(self, condition: Node, name: Node) -> Expression:
+        if name.text not in self.tables:
+            hint = suggest(name.text, self.tables) if self.tables else 'define one, and test it in a filter or "having"'
+            raise name.at.error("unknown-name", f'no table "{name.text}" can be tested here; {hint}')
+        inner = Translator(TableScope(self.tables[name.text].schema, self.scope))
+        return InTable(Type.BOOL, (inner.condition(condition, '"in"'),), name.text)
 
     def _call(self, node: Node) -> Expression:
         name = qualified_name(node)
@@ -89,7 +98,7 @@ class Translator:
             if self.aggregates is None:
                 message = f'the aggregate {name}() cannot be used here; select it, and test it with "having"'
                 raise node.at.error("invalid", message)
-            aggregate = AGGREGATES[name](replace(self, scope=self.aggregates.scope, aggregates=None)._use(node, name))
+            aggregate = AGGREGATES[name](Translator(self.aggregates.scope)._use(node, name))
             return Aggregated(aggregate.type, self.aggregates.slots.setdefault(aggregate, len(self.aggregates.slots)))
         if ":" in name or name in _UNSUPPORTED_FUNCTIONS:
             raise node.at.unsupported(f"the function {name}()")

@@ -6,10 +6,10 @@ from cepaas.language import limits
 from cepaas.language.errors import suggest
 from cepaas.language.expressions import Constant
 from cepaas.language.functions import Use
-from cepaas.language.plan import LengthBatchWindow, LengthWindow, TimeBatchWindow, TimeWindow, Window
 from cepaas.language.schema import INTEGRAL
 from cepaas.language.siddhi.syntax import Node
 from cepaas.language.siddhi.values import Translator, arguments_of, qualified_name
+from cepaas.language.windows import LengthBatchWindow, LengthWindow, TimeBatchWindow, TimeWindow, Window
 
 _UNSUPPORTED = (
     "batch",

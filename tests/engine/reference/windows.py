@@ -1,6 +1,6 @@
 """Each window turns arriving rows, and its timer, into chunks of (kind, row)."""
 
-from cepaas.language import plan
+from cepaas.language import windows as plan
 from cepaas.language.plan import Rows
 
 RESET = None

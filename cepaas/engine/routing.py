@@ -1,0 +1,121 @@
+"""Writes the code that takes a stream's events to the queries that read it, through their partitions."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import groupby
+from typing import Any
+
+from cepaas.engine.code import Code
+from cepaas.engine.events import VALUES
+from cepaas.engine.rules import required_values
+from cepaas.engine.state import Arrival, Instances
+from cepaas.language.expressions import Ranges
+from cepaas.language.plan import Faults, Partition, Query, is_inner
+
+_INDEXED_READERS_MIN = 8
+_INDEX_ENTRIES_MAX = 1_000_000
+
+
+@dataclass(frozen=True, slots=True)
+class Reader:
+    query: Query
+    receive: Callable[[Arrival], None]
+
+
+class Routing:
+    def __init__(self, code: Code) -> None:
+        self.keys: dict[int, dict[Any, None]] = {}  # those seen, of each partition that needs to know
+        self._code = code
+        self._readers: dict[str, list[Reader]] = defaultdict(list)
+        self._key_sets: dict[int, str] = {}
+        self._eager: dict[int, list[Instances]] = defaultdict(list)
+
+    def add(self, reader: Reader, instances: Instances) -> None:
+        streams, partition = [stream.name for stream in reader.query.source.streams], reader.query.partition
+        for stream in streams:
+            self._readers[stream].append(reader)
+        if partition and instances.eager:
+            self._eager[partition.number].append(instances)
+        needs_keys = partition and (instances.eager or any(map(partition.reaches_every_key, streams)))
+        if partition and needs_keys and partition.number not in self.keys:
+            self._key_sets[partition.number] = self._code.bind(self.keys.setdefault(partition.number, {}), "keys")
+
+    def deliver(self, arrival: Arrival) -> None:
+        def partition_number(reader: Reader) -> int | None:
+            return reader.query.partition.number if reader.query.partition else None
+
+        if any(isinstance(reader.query.source, Faults) for reader in self._readers[arrival.stream]):
+            self._code.line("faults_before = len(faults)")
+        for _, run in groupby(self._readers[arrival.stream], partition_number):
+            readers = list(run)
+            with self._route(arrival, readers[0].query.partition) as routed:
+                self._offer(routed, readers)
+
+    def _offer(self, arrival: Arrival, readers: list[Reader]) -> None:
+        """Many queries that each want one value of a column (`patient == 'p7'`) are found by that value."""
+        code = self._code
+        faults = [reader for reader in readers if isinstance(reader.query.source, Faults)]
+        indexable = [] if arrival.chunked else readers[: len(readers) - len(faults)]
+        required = [required_values(reader.query, arrival.stream) for reader in indexable]
+        column, users = (Counter(column for each in required for column in each).most_common(1) or [(0, 0)])[0]
+        if users >= _INDEXED_READERS_MIN and users * (len(indexable) - users) < _INDEX_ENTRIES_MAX:
+            self._index(arrival, indexable, [each.get(column) for each in required], column)
+            readers = faults
+        for reader in readers:
+            code.reuse_variables()
+            reader.receive(arrival)
+
+    def _index(self, arrival: Arrival, readers: list[Reader], wanted: list[frozenset[Any] | None], column: int) -> None:
+        code = self._code
+        by_value: dict[Any, list[str]] = {value: [] for values in wanted for value in values or ()}
+        always: list[str] = []
+        for reader, values in zip(readers, wanted, strict=True):
+            with code.function("query", "e", "now", "key") as function:
+                code.reuse_variables()
+                reader.receive(replace(arrival, now="now"))
+            for functions in (always, *by_value.values()) if values is None else map(by_value.__getitem__, values):
+                functions.append(function)
+        index, others = code.bind_functions(by_value), code.bind_functions({None: always})
+        key = "key" if readers[0].query.partition and arrival.key is None else "None"
+        with code.block(f"for query in {index}.get(e[{VALUES + column}]) or {others}[None]"):
+            code.line(f"query(e, {arrival.now}, {key})")
+
+    @contextmanager
+    def _route(self, arrival: Arrival, partition: Partition | None) -> Iterator[Arrival]:
+        """A block that runs for each instance of the partition that the arrival reaches."""
+        code = self._code
+        if partition is None or is_inner(arrival.stream):
+            yield arrival
+            return
+        key, key_set = dict(partition.keys).get(arrival.stream), self._key_sets.get(partition.number)
+        if key is None:
+            with code.block(f"for key in list({key_set})"):
+                yield arrival
+        elif arrival.chunked:  # neighbours with one key stay one chunk
+            with code.function("key_of", "now", "e") as key_of:
+                code.line(f"return {arrival.values.value(key)}")
+            code.line("arrived = rows")
+            runs = f"{code.helper(groupby)}(arrived, {code.helper(partial)}({key_of}, now))"
+            with code.block(f"for found, run_of_rows in {runs}"), code.when("found is not None"):
+                code.line("rows = list(run_of_rows)")
+                with code.block(f"for key in {'found' if isinstance(key, Ranges) else '(found,)'}"):
+                    self._note_key(partition, arrival.now)
+                    yield arrival
+            code.line("rows = arrived")
+        elif key_set or isinstance(key, Ranges):
+            keys = arrival.values.value(key)
+            with code.block(f"for key in {keys}" if isinstance(key, Ranges) else f"if (key := {keys}) is not None"):
+                self._note_key(partition, arrival.now)
+                yield arrival
+        else:
+            yield replace(arrival, key=key)
+
+    def _note_key(self, partition: Partition, now: str) -> None:
+        if key_set := self._key_sets.get(partition.number):
+            with self._code.when(f"key not in {key_set}"):
+                self._code.line(f"{key_set}[key] = None")
+                for instances in self._eager[partition.number]:
+                    instances.fetch(now)

@@ -1,0 +1,55 @@
+"""What a window hands its rows to: a selection, or one side of a join."""
+
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Protocol
+
+from cepaas.language.expressions import Expression
+from cepaas.language.plan import Rows
+
+
+class Sink(Protocol):
+    """Each method writes code. `event` and `now` are the names of an event and of the clock in that code."""
+
+    @property
+    def aggregates(self) -> bool:
+        """Whether rows can be added without being selected, and each group selected once by `select_groups`."""
+
+    def wants(self, kind: Rows) -> bool:
+        """Whether it makes outputs of such rows, so that they have to come at their own time."""
+
+    def chunk(self, now: str) -> AbstractContextManager[None]:
+        """Surrounds the rows that are released together."""
+
+    def row(self, kind: Rows, event: str, now: str, condition: Expression | None = None, select: bool = True) -> None:
+        """An event enters or leaves the window."""
+
+    def select_groups(self, now: str) -> None: ...
+
+    def reset(self) -> None:
+        """Start the aggregates again, in place of expiring a batch that nobody wants."""
+
+
+@dataclass(frozen=True, slots=True)
+class Passing:
+    """A named window that outputs just one kind of row."""
+
+    sink: Sink
+    passes: Rows
+    aggregates = False
+
+    def wants(self, kind: Rows) -> bool:
+        return kind in self.passes and self.sink.wants(kind)
+
+    def chunk(self, now: str) -> AbstractContextManager[None]:
+        return self.sink.chunk(now)
+
+    def row(self, kind: Rows, event: str, now: str, condition: Expression | None = None, select: bool = True) -> None:
+        if kind in self.passes:
+            self.sink.row(kind, event, now, condition, select)
+
+    def select_groups(self, now: str) -> None:
+        raise AssertionError
+
+    def reset(self) -> None:
+        pass

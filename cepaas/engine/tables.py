@@ -1,0 +1,88 @@
+"""Tables. A row is an event whose origin is the evidence of what wrote it, so an alarm can cite its threshold."""
+
+from collections.abc import Callable, Iterable, Sequence
+from operator import itemgetter
+from typing import Any
+
+from cepaas.engine.events import STREAM, VALUES, Event
+from cepaas.engine.snapshots import EventReader, EventWriter
+from cepaas.engine.state import State
+from cepaas.language.plan import Table
+
+Index = dict[Any, dict[int, Event]]
+
+_NO_ROWS: dict[int, Event] = {}
+
+
+class Rows:
+    """Rows by serial number, in the order of their insertion, and hashed on whatever columns queries look up."""
+
+    def __init__(self, table: Table, on_fault: Callable[[str], None]) -> None:
+        self.table = table
+        self.all: dict[int, Event] = {}
+        self._on_fault = on_fault
+        self._serial = 0
+        self._indexes: dict[tuple[int, ...], tuple[Callable[[Event], Any], Index]] = {}
+        if table.primary_key:
+            self.index(table.primary_key)
+
+    def index(self, columns: tuple[int, ...]) -> Index:
+        """Ask for every index before the first row arrives."""
+        key_of = itemgetter(*(VALUES + column for column in columns))
+        return self._indexes.setdefault(columns, (key_of, {}))[1]
+
+    def with_key_of(self, row: Event) -> int | None:
+        """The serial number of the row that has this one's primary key."""
+        if not self.table.primary_key:
+            return None
+        key_of, index = self._indexes[self.table.primary_key]
+        return next(iter(index.get(key_of(row), _NO_ROWS)), None)
+
+    def insert(self, row: Event) -> None:
+        if self._is_allowed(row, None):
+            self._serial += 1
+            self.all[self._serial] = row = (self.table.schema.name, *row[STREAM + 1 :])
+            for key_of, index in self._indexes.values():
+                index.setdefault(key_of(row), {})[self._serial] = row
+
+    def replace(self, serial: int, row: Event) -> None:
+        if not self._is_allowed(row, serial):
+            return
+        old, self.all[serial] = self.all[serial], row
+        for key_of, index in self._indexes.values():
+            if (key := key_of(row)) != key_of(old):
+                _unlist(index, key_of(old), serial)
+                index[key] = dict(sorted([*index.get(key, _NO_ROWS).items(), (serial, row)], key=itemgetter(0)))
+            else:
+                index[key][serial] = row
+
+    def delete(self, serials: Iterable[int]) -> None:
+        for serial in serials:
+            row = self.all.pop(serial)
+            for key_of, index in self._indexes.values():
+                _unlist(index, key_of(row), serial)
+
+    def _is_allowed(self, row: Event, serial: int | None) -> bool:
+        if self.with_key_of(row) in (None, serial):
+            return True
+        self._on_fault(f'table "{self.table.schema.name}" already has a row with this primary key')
+        return False
+
+    # Part. A table belongs to no partition, so it keeps its rows itself and not in an instance.
+
+    def sweep(self, state: State, now_ms: int) -> int:
+        return len(self.all)
+
+    def dump(self, state: State, events: EventWriter) -> Any:
+        return events.many(self.all.values())
+
+    def load(self, state: State, saved: Sequence[int], events: EventReader) -> None:
+        for row in events.many(saved):
+            self.insert(row)
+
+
+def _unlist(index: Index, key: Any, serial: int) -> None:
+    bucket = index.get(key, _NO_ROWS)  # a NaN is never found again, by a query either
+    bucket.pop(serial, None)
+    if not bucket:
+        index.pop(key, None)

@@ -1,0 +1,69 @@
+"""The names that an app has defined so far: streams, tables, named windows and triggers share one space."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from cepaas.language.errors import suggest
+from cepaas.language.functions import type_named
+from cepaas.language.plan import Partition, Rows, Table
+from cepaas.language.schema import Attribute, Schema
+from cepaas.language.siddhi import selections
+from cepaas.language.siddhi.syntax import Node
+from cepaas.language.windows import Window
+
+
+class NamedWindow(NamedTuple):
+    window: Window
+    passes: Rows
+
+
+@dataclass(slots=True)
+class Catalog:
+    streams: dict[str, Schema] = field(default_factory=dict)  # a named window's is the stream that feeds it
+    tables: dict[str, Table] = field(default_factory=dict)
+    windows: dict[str, NamedWindow] = field(default_factory=dict)
+    closed: set[str] = field(default_factory=set)  # the streams that no query may insert into
+
+    @staticmethod
+    def schema_of(definition: Node) -> Schema:
+        attributes = []
+        for node in definition["attributes"].children:
+            name, kind = node.children
+            attributes.append((name.at, Attribute(name.text, type_named(kind.at, kind.text))))
+        return selections.schema(definition["NAME"].text, attributes)
+
+    def claim(self, name: Node) -> None:
+        if name.text in self.streams or name.text in self.tables:
+            raise name.at.error("invalid", f'"{name.text}" is defined twice, differently; remove one definition')
+
+    def stream(self, node: Node, name: str) -> Schema:
+        if name in self.streams:
+            return self.streams[name]
+        if name in self.tables:
+            raise node.at.error("invalid", f'"{name}" is a table, in which nothing arrives; join a stream with it')
+        shown, known = name.partition("/")[0], [other.partition("/")[0] for other in self.streams]
+        hint = suggest(shown, known) if known and shown not in known else f"define it: define stream {shown} (…);"
+        if shown.startswith("!") and shown[1:] in known:
+            hint = f"put @OnError(action='stream') before the definition of \"{shown[1:]}\""
+        raise node.at.error("unknown-name", f'no stream "{shown}" is defined or inserted into before this; {hint}')
+
+    def table(self, name: Node) -> Table:
+        if name.text not in self.tables:
+            raise name.at.error("unknown-name", f'there is no table "{name.text}"; {suggest(name.text, self.tables)}')
+        return self.tables[name.text]
+
+
+def name_in_plan(node: Node, partition: Partition | None) -> str:
+    name = node["NAME"].text
+    if node.find("BANG"):
+        return f"!{name}"
+    if not node.find("HASH"):
+        return name
+    if partition is None:
+        raise node.at.error("invalid", f'the inner stream "#{name}" exists only in a partition; drop the "#"')
+    return f"#{name}/{partition.number}"
+
+
+def rows_of(node: Node, default: Rows = Rows.CURRENT) -> Rows:
+    rows = node.find("rows")
+    return default if rows is None else Rows[rows.children[0].kind] if rows.children else Rows.CURRENT

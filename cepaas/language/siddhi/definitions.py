@@ -1,0 +1,78 @@
+"""`define stream`, `table`, `window` and `trigger`."""
+
+from cepaas.language import cron
+from cepaas.language.expressions import Call, Field
+from cepaas.language.plan import Faults, Query, Rows, Selection, Source, Table, Trigger
+from cepaas.language.schema import Attribute, Schema, Type
+from cepaas.language.siddhi import annotations, literals, windows
+from cepaas.language.siddhi.catalog import Catalog, NamedWindow, rows_of
+from cepaas.language.siddhi.scopes import StreamScope, column_of
+from cepaas.language.siddhi.syntax import Node
+from cepaas.language.siddhi.values import Translator
+
+
+def define(catalog: Catalog, statement: Node) -> Query | None:
+    """Enter a definition in the catalog. One that holds state, or makes events, is also a query of the plan."""
+    if statement.kind == "stream_definition":
+        return _stream(catalog, statement)
+    node = statement.children[1]
+    if node.kind in ("function", "aggregation"):
+        raise node.at.unsupported(f'"define {node.kind}"')
+    catalog.claim(node["NAME"])
+    if node.kind == "table":
+        return _table(catalog, statement, node)
+    if node.kind == "trigger":
+        return _trigger(catalog, node)
+    stream = catalog.streams[node["NAME"].text] = catalog.schema_of(node)
+    window = windows.window(node, Translator(StreamScope(stream)))
+    catalog.windows[stream.name] = NamedWindow(window, rows_of(node, default=Rows.ALL))
+    return None
+
+
+def _stream(catalog: Catalog, node: Node) -> Query | None:
+    stream = catalog.schema_of(node)
+    if catalog.streams.get(stream.name) != stream or stream.name in catalog.windows:
+        catalog.claim(node["NAME"])
+    catalog.streams[stream.name] = stream
+
+    on_error = annotations.find(node, "onerror")
+    action = on_error and annotations.properties(on_error, "action").get("action")
+    if not action or action.text.lower() == "log" or f"!{stream.name}" in catalog.streams:
+        return None
+    if action.text.lower() != "stream":
+        raise action.at.unsupported(f"the action '{action.text[:40]}'", "choose 'log' or 'stream'")
+    attributes = (*stream.attributes, Attribute("_error", Type.OBJECT))
+    values = tuple(Field(kind, column) for column, (_, kind) in enumerate(attributes))
+    return _producer(catalog, node, Faults(stream), Selection(values), Schema(f"!{stream.name}", attributes))
+
+
+def _table(catalog: Catalog, statement: Node, node: Node) -> Query:
+    schema = catalog.schema_of(node)
+
+    def columns(annotation: Node | None) -> tuple[int, ...]:
+        names = [element["STRING"] for element in annotation.all("property")] if annotation else []
+        for name in names:
+            if column_of(schema, name)[0] is Type.OBJECT:
+                raise name.at.error("type", f'"{name.text}" is an object, which cannot be a key; give it a type')
+        return tuple(sorted({column_of(schema, name)[1] for name in names}))
+
+    columns(annotations.find(statement, "index"))  # only checked: whatever a query compares with == is indexed anyway
+    table = catalog.tables[schema.name] = Table(schema, columns(annotations.find(statement, "primarykey")))
+    return Query(table, Selection(()), schema, Rows.CURRENT, None, schema.name, node.at)
+
+
+def _trigger(catalog: Catalog, node: Node) -> Query:
+    if period := node.find("duration"):
+        trigger = Trigger(period_ms=literals.period_ms(period))
+    elif (text := node["STRING"]).text.strip().lower() == "start":
+        trigger = Trigger()
+    else:
+        trigger = Trigger(cron=cron.checked(text.at, text.text))
+    output = Schema(node["NAME"].text, (Attribute("triggered_time", Type.LONG),))
+    return _producer(catalog, node, trigger, Selection((Call(Type.LONG, (), "eventTimestamp"),)), output)
+
+
+def _producer(catalog: Catalog, node: Node, source: Source, selection: Selection, output: Schema) -> Query:
+    catalog.streams[output.name] = output
+    catalog.closed.add(output.name)
+    return Query(source, selection, output, Rows.CURRENT, None, output.name, node.at)
