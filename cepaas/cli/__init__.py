@@ -8,6 +8,7 @@ import cepaas
 from cepaas.cli.backup import backup, restore
 from cepaas.cli.check import check
 from cepaas.cli.demo import demo
+from cepaas.cli.explain import explain
 from cepaas.cli.remote import WithRemoteCommands
 from cepaas.cli.run import run
 from cepaas.cli.serve import serve
@@ -20,7 +21,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo, serve, backup, restore, check, run):
+for command in (demo, serve, backup, restore, check, explain, run):
     app.command()(command)
 
 

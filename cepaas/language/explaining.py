@@ -1,0 +1,149 @@
+"""A plan in words, with every name resolved, every implicit conversion shown and every duration in milliseconds."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields, is_dataclass, replace
+
+from cepaas.language import expressions as x
+from cepaas.language.plan import App, Capture, Join, Pattern, Query, Rows, Scan, Selection, Table
+from cepaas.language.schema import Schema
+
+
+def explain(app: App) -> str:
+    tables = {query.output.name: query.output for query in app.queries if isinstance(query.source, Table)}
+    lines = [f"reads {_signature(stream)}" for stream in app.inputs.values()]
+    for query in app.queries:
+        lines += ["", f"{query.name} (line {query.at.line})", *(f"  {line}" for line in _query(query, tables))]
+    return "\n".join(lines)
+
+
+@dataclass(frozen=True, slots=True)
+class _Names:
+    """Captures are shown by number, `$1`, since the plan has no other name for them."""
+
+    tables: Mapping[str, Schema]
+    event: Schema | None = None
+    captures: Sequence[Schema] = ()
+    counted: frozenset[int] = frozenset()
+    table: Schema | None = None
+    selection: Selection | None = None
+    output: Schema | None = None
+
+    def show(self, value: x.Expression) -> str:
+        match value:
+            case x.Constant(_, constant):
+                return str(constant).lower() if isinstance(constant, bool) else repr(constant)
+            case x.Field(_, column) if self.event:
+                return self.event.names[column] if column < len(self.event.names) else "_error"
+            case x.Selected(_, column) if self.output:
+                return self.output.names[column]
+            case x.Stored(_, column) if self.table:
+                return f"{self.table.name}.{self.table.names[column]}"
+            case x.Captured(_, number, index, attribute):
+                event = f"${number + 1}" + (f"[{index}]" if number in self.counted else "")
+                return event if attribute is None else f"{event}.{self.captures[number].names[attribute]}"
+            case x.Aggregated(_, slot) if self.selection:
+                aggregate = self.selection.aggregates[slot]
+                return f"{aggregate.function}({self.show(aggregate.argument) if aggregate.argument else ''})"
+            case x.InTable(_, (condition,), table):
+                return f"{replace(self, table=self.tables[table]).show(condition)} in {table}"
+            case x.Logic(_, (operand,), "not"):
+                return f"not {self.show(operand)}"
+            case x.Arithmetic(_, operands, word) | x.Comparison(_, operands, word) | x.Logic(_, operands, word):
+                return f"({f' {word} '.join(map(self.show, operands))})"
+            case x.IsNull(_, (operand,)):
+                return f"({self.show(operand)} is null)"
+            case x.Ranges(_, conditions, labels):
+                return " or ".join(
+                    f"{self.show(test)} as {label!r}" for test, label in zip(conditions, labels, strict=True)
+                )
+        name = value.type if isinstance(value, x.Convert) else getattr(value, "function", type(value).__name__.lower())
+        return f"{name}({', '.join(map(self.show, value.operands))})"
+
+    def clause(self, word: str, value: x.Expression | None) -> str:
+        return f" {word} {self.show(value)}" if value else ""
+
+    def settings(self, node: object) -> str:
+        """A window, a trigger or a rate, field by field."""
+        assert is_dataclass(node)
+        values = ((field.name, getattr(node, field.name)) for field in fields(node))
+        shown = (f"{name}={self.show(v) if isinstance(v, x.Expression) else v}" for name, v in values if v is not None)
+        return f"{type(node).__name__}({', '.join(shown)})"
+
+
+def _query(query: Query, tables: Mapping[str, Schema]) -> Iterator[str]:
+    source, selection, names = query.source, query.selection, _Names(tables)
+    if isinstance(source, Table):
+        key = ", ".join(source.schema.names[column] for column in source.primary_key)
+        yield f"table {_signature(source.schema)}" + (f", keyed by {key}" if key else "")
+        return
+    for stream in source.streams if query.partition else ():
+        if query.partition and (key_value := dict(query.partition.keys).get(stream.name)):
+            yield f"partition {stream.name} by {replace(names, event=stream).show(key_value)}"
+
+    if isinstance(source, Pattern):
+        captures = list(source.captures)
+        counted = frozenset(capture.number for capture in captures if capture.count)
+        names = replace(names, captures=[capture.stream for capture in captures], counted=counted)
+        yield ("sequence" if source.contiguous else "pattern") + (
+            f" within {source.within_ms} ms" if source.within_ms else ""
+        )
+        for number, step in enumerate(source.steps, 1):
+            again = "" if step.repeats_from is None else f"; then again from step {step.repeats_from + 1}"
+            sides = f" {step.operator} ".join(_capture(side, names) for side in step.captures)
+            yield f"  step {number}: {sides}{again}"
+    elif isinstance(source, Join):
+        names = replace(names, captures=[side.schema for side in source.sides])
+        yield "join" + names.clause("on", source.condition)
+        for number, side in enumerate(source.sides, 1):
+            read = _scan(side.source, names) if isinstance(side.source, Scan) else f"table {side.schema.name}"
+            yield f"  ${number} = {read}{', outer' * side.outer}{', starts the join' * side.triggers}"
+    else:
+        names = replace(names, event=next(iter(source.streams), None))
+        if isinstance(source, Scan):
+            yield f"from {_scan(source, names)}"
+        else:
+            yield f"from the faults of {names.event.name}" if names.event else f"from {names.settings(source)}"
+
+    names = replace(names, selection=selection, output=query.output)
+    for (name, kind), value in zip(query.output.attributes, selection.values, strict=True):
+        yield f"select {name} {kind} = {names.show(value)}"
+    yield from (f"group by {names.show(value)}" for value in selection.group_by)
+    if selection.having:
+        yield f"having {names.show(selection.having)}"
+    yield from (f"order by {query.output.names[column]}{' desc' * down}" for column, down in selection.order_by)
+    if selection.offset or selection.limit is not None:
+        yield f"skip {selection.offset}" + ("" if selection.limit is None else f", then keep {selection.limit}")
+    if query.rate:
+        yield f"output at {names.settings(query.rate)}"
+    kinds = {Rows.CURRENT: "current", Rows.EXPIRED: "expired"}.get(query.inserts, "all")
+    if write := query.write:
+        names = replace(names, event=query.output, table=write.table.schema)
+        yield f"{write.action} table {write.table.schema.name} for {kinds} events{names.clause('on', write.condition)}"
+        yield from (
+            f"  set {write.table.schema.names[column]} = {names.show(value)}" for column, value in write.assignments
+        )
+    else:
+        yield f"insert {kinds} events into {query.output.name}"
+
+
+def _scan(scan: Scan, names: _Names) -> str:
+    names = replace(names, event=scan.stream)
+    window = f" in {names.settings(scan.window)}" if scan.window else ""
+    return (
+        scan.stream.name
+        + names.clause("where", scan.condition)
+        + window
+        + names.clause("then where", scan.window_condition)
+    )
+
+
+def _capture(capture: Capture, names: _Names) -> str:
+    read = capture.stream.name + replace(names, event=capture.stream).clause("where", capture.condition)
+    if capture.absent:
+        return f"no {read}" + (f" for {capture.silence_ms} ms" if capture.silence_ms else "")
+    amount = f"{capture.minimum} to {capture.maximum or 'any number of'} " if capture.count else ""
+    return f"${capture.number + 1} = {amount}{read}"
+
+
+def _signature(stream: Schema) -> str:
+    return f"{stream.name} ({', '.join(f'{name} {kind}' for name, kind in stream.attributes)})"

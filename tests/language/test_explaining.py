@@ -1,0 +1,57 @@
+import pytest
+from typer.testing import CliRunner
+
+from cepaas.cli import app as cli
+from cepaas.language import QueryError, parse
+from cepaas.language.explaining import explain
+from tests.conformance import CASES
+
+STREAMS = "define stream HR (patient string, value int);\ndefine stream RR (patient string, value int);\n"
+FALL = "from every a=HR[value >= 50]<10:> -> b=RR within 10 sec select a[last].value * 0.5 as half insert into Fall;"
+
+
+def test_the_plan_of_a_pattern(tmp_path):
+    path = tmp_path / "fall.siddhi"
+    path.write_text(f"{STREAMS}partition with (patient of HR, patient of RR) begin {FALL} end;")
+    assert CliRunner().invoke(cli, ["explain", str(path)]).stdout.splitlines()[2:] == [
+        "",
+        "query1 (line 3)",
+        "  partition HR by patient",
+        "  partition RR by patient",
+        "  pattern within 10000 ms",
+        "    step 1: $1 = 10 to any number of HR where (value >= 50); then again from step 1",
+        "    step 2: $2 = RR",
+        "  select half double = (double($1[-1].value) * 0.5)",
+        "  insert current events into Fall",
+    ]
+    assert "def feed(events):" in CliRunner().invoke(cli, ["explain", str(path), "--python"]).stdout
+
+
+def test_every_app_that_runs_can_be_explained():
+    for source in {case["app"] for case in CASES if not case.get("invalid")}:
+        try:
+            app = parse(source)
+        except QueryError:
+            continue
+        assert all(f"{query.name} (line" in explain(app) for query in app.queries)
+
+
+@pytest.mark.parametrize(
+    ("query", "codes"),
+    [
+        (FALL, ["mixed-subjects"]),
+        (FALL.replace("b=RR", "b=RR[patient == a[0].patient]"), []),
+        (f"partition with (patient of HR, patient of RR) begin {FALL} end;", []),
+        ("from HR#window.length(9) select patient, avg(value) as mean insert into Out;", ["mixed-subjects"]),
+        ("from HR#window.length(9) select patient, avg(value) as mean group by patient insert into Out;", []),
+        ("from HR#window.length(9) select avg(value) as ward insert into Out;", []),
+        ("from HR join RR#window.length(1) select HR.value insert into Out;", ["mixed-subjects"]),
+        ("define table T (patient string, value int); from HR insert into T;", ["unbounded"]),
+        (
+            "define stream S (x int); from every S -> every S -> every c=S within 1 sec select c.x insert into O;",
+            ["unbounded"],
+        ),
+    ],
+)
+def test_mixed_patients_and_unbounded_state_are_warned_of(query, codes):
+    assert [warning.code for warning in parse(STREAMS + query).warnings] == codes
