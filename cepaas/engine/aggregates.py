@@ -12,6 +12,7 @@ from typing import Any
 
 from cepaas.engine import library
 from cepaas.engine.code import Code
+from cepaas.language.functions import extensions
 from cepaas.language.plan import Aggregate
 from cepaas.language.schema import INTEGRAL
 
@@ -171,7 +172,66 @@ class _Truth(_WholeSum):
         return f"(0 < {self.total} == {self.count})" if self.aggregate.function == "and" else f"({self.total} > 0)"
 
 
+class _Union(Aggregator):
+    """A set is a list of its members, in the order that they came."""
+
+    def claim(self, cell: Callable[[str], str]) -> None:
+        self.counts = cell("{}")
+
+    def add(self, value: str) -> None:
+        self.code.line(f"{self.code.helper(count_members)}({self.counts}, {value}, 1)")
+
+    def remove(self, value: str) -> None:
+        self.code.line(f"{self.code.helper(count_members)}({self.counts}, {value}, -1)")
+
+    def result(self) -> str:
+        return f"list({self.counts})"
+
+
+def count_members(counts: dict[Any, int], members: Any, change: int) -> None:
+    for member in members if isinstance(members, list) else ():
+        if isinstance(member, str | int) or (isinstance(member, float) and math.isfinite(member)):
+            counts[member] = counts.get(member, 0) + change
+            if counts[member] <= 0:
+                del counts[member]
+
+
+class _Extension(Aggregator):
+    """One of the operator's. Its state is boxed in a dictionary, whose values a snapshot saves as they are."""
+
+    def claim(self, cell: Callable[[str], str]) -> None:
+        self.box = cell("{}")
+        self.extension = self.code.bind(extensions.installed()[self.aggregate.function], "extension")
+
+    def add(self, value: str) -> None:
+        self.code.line(f"{self.code.helper(step_extension)}({self.extension}, {self.box}, {value}, True)")
+
+    def remove(self, value: str) -> None:
+        self.code.line(f"{self.code.helper(step_extension)}({self.extension}, {self.box}, {value}, False)")
+
+    def result(self) -> str:
+        return f"{self.code.helper(read_extension)}({self.extension}, {self.box})"
+
+
+def step_extension(extension: extensions.Aggregate, box: dict[str, Any], value: Any, adding: bool) -> None:
+    if "failed" not in box:
+        try:
+            state = box["state"] if box else extension.start()
+            box["state"] = (extension.add if adding else extension.remove)(state, value)
+        except Exception:
+            extensions.report(extension.name)
+            box["failed"] = True  # a state that missed a step would give wrong answers
+
+
+def read_extension(extension: extensions.Aggregate, box: dict[str, Any]) -> Any:
+    return extensions.guarded(extension, extension.result, box["state"]) if box and "failed" not in box else None
+
+
 def aggregator_for(aggregate: Aggregate, removal: Removal) -> type[Aggregator]:
+    if ":" in aggregate.function:
+        return _Extension
+    if aggregate.function == "unionSet":
+        return _Union
     if aggregate.function in ("sum", "avg"):
         assert aggregate.argument is not None
         return _WholeSum if aggregate.argument.type in INTEGRAL else _FloatSum

@@ -12,6 +12,7 @@ from cepaas.engine.code import Code
 from cepaas.engine.events import TS, VALUES
 from cepaas.language.expressions import (
     Aggregated,
+    Applied,
     Arithmetic,
     Call,
     Captured,
@@ -74,6 +75,8 @@ class Values:
                 return self.aggregated[slot]
             case Selected(_, column):
                 return self.selected[column]
+            case Applied(_, arguments, _, compute):
+                return f"{self.code.bind(compute, 'function')}({', '.join(map(self.value, arguments))})"
             case Call():
                 return self._call(expression)
             case Convert(to, (operand,)) if (operand.type, to) in _SAME_IN_PYTHON:

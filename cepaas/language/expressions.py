@@ -1,8 +1,8 @@
 """Typed expressions. Names are gone: whatever an expression reads is a numbered slot."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 from cepaas.language.schema import Type
 
@@ -102,6 +102,13 @@ class Convert(Operation):
 @dataclass(frozen=True, slots=True)
 class Call(Operation):
     function: str
+
+
+@dataclass(frozen=True, slots=True)
+class Applied(Call):
+    """A call that brings its own implementation, which takes nulls and never raises."""
+
+    compute: Callable[..., Any] = field(compare=False, repr=False)
 
 
 @dataclass(frozen=True, slots=True)

@@ -71,7 +71,7 @@ def test_a_mistake_is_pointed_at_and_a_remedy_offered(marked, advice):
         ("from every a=HR, b=HR select a.value insert into Out;", "sequence"),
         ("from HR#window.sort(2, value) insert into Out;", "sort"),
         ("from HR#log() insert into Out;", "#log"),
-        ("from HR select str:upper(patient) as p insert into Out;", "str:upper"),
+        ("from HR select json:toString(patient) as p insert into Out;", "json:toString"),
         ("@sink(type='log') define stream Out (a int);", "@sink"),
         ("@app:eventTime(lateness='5 sec') define stream Out (a int);", "@app:eventTime"),
     ],

@@ -16,7 +16,10 @@ def define(catalog: Catalog, statement: Node) -> Query | None:
     if statement.kind == "stream_definition":
         return _stream(catalog, statement)
     node = statement.children[1]
-    if node.kind in ("function", "aggregation"):
+    if node.kind == "function":
+        reason = "apps never run code on the host, so ask the operator to install it as an extension"
+        raise node.at.unsupported('"define function"', reason)
+    if node.kind == "aggregation":
         raise node.at.unsupported(f'"define {node.kind}"')
     catalog.claim(node["NAME"])
     if node.kind == "table":

@@ -6,14 +6,15 @@ from dataclasses import dataclass, field
 from cepaas.language import operators
 from cepaas.language.errors import suggest
 from cepaas.language.expressions import Aggregated, Constant, Expression, InTable, IsNull, conjunction
-from cepaas.language.functions import AGGREGATES, FUNCTIONS, Use
+from cepaas.language.functions import Use, regexes, registry
+from cepaas.language.functions.signatures import applied
 from cepaas.language.plan import Aggregate, Table
 from cepaas.language.schema import Type
 from cepaas.language.siddhi import literals
 from cepaas.language.siddhi.scopes import Reference, Scope, TableScope
 from cepaas.language.siddhi.syntax import Node
 
-_UNSUPPORTED_FUNCTIONS = ("createSet", "sizeOfSet", "unionSet", "log", "pol2Cart")
+_UNSUPPORTED_FUNCTIONS = ("log", "pol2Cart")
 
 
 def qualified_name(node: Node) -> str:
@@ -70,6 +71,9 @@ class Translator:
                 return operators.arithmetic(operator.at, operator.text, self.value(left), self.value(right))
             case "comparison", (left, operator, right):
                 return operators.comparison(operator.at, operator.text, self.value(left), self.value(right))
+            case "like", (text, pattern):
+                matches = applied([regexes.LIKE], Use(node.at, "like", (self.value(text), self.value(pattern))))
+                return operators.logic(node.at, "and", [matches])  # like any comparison, never null
             case "negation", (operand,):
                 return operators.logic(node.at, "not", [self.value(operand)])
             case "conjunction", operands:
@@ -90,21 +94,19 @@ class Translator:
         name = qualified_name(node)
         if name == "UUID" and self.aggregates is None:
             raise node.at.error("invalid", "UUID() differs each time that it is read, so it can only be selected")
-        if name in FUNCTIONS:
-            return FUNCTIONS[name](self._use(node, name))
+        if function := registry.function(name):
+            return function(self._use(node, name))
         if name.lower() in ("and", "or"):  # keywords, so in any case
             name = name.lower()
-        if name in AGGREGATES:
+        if rule := registry.aggregate(name):
             if self.aggregates is None:
                 message = f'the aggregate {name}() cannot be used here; select it, and test it with "having"'
                 raise node.at.error("invalid", message)
-            aggregate = AGGREGATES[name](Translator(self.aggregates.scope)._use(node, name))
+            aggregate = rule(Translator(self.aggregates.scope)._use(node, name))
             return Aggregated(aggregate.type, self.aggregates.slots.setdefault(aggregate, len(self.aggregates.slots)))
         if ":" in name or name in _UNSUPPORTED_FUNCTIONS:
             raise node.at.unsupported(f"the function {name}()")
-        raise node.at.error(
-            "unknown-name", f'there is no function "{name}"; {suggest(name, [*AGGREGATES, *FUNCTIONS])}'
-        )
+        raise node.at.error("unknown-name", f'there is no function "{name}"; {suggest(name, registry.names())}')
 
     def _use(self, node: Node, name: str) -> Use:
         return Use(node.at, name, tuple(self.value(argument) for argument in arguments_of(node)))

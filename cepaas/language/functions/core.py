@@ -25,6 +25,9 @@ class Use:
             raise self.at.error("type", message)
         return self.arguments
 
+    def clock(self) -> Expression:
+        return Call(Type.LONG, (), "currentTimeMillis")
+
     def numbers(self) -> None:
         for argument in self.arguments:
             if argument.type not in NUMERIC:

@@ -1,0 +1,77 @@
+"""A function as a row of a table: its name, its types and the Python that computes it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from cepaas.language import operators
+from cepaas.language.expressions import Applied, Constant, Expression
+from cepaas.language.functions.core import Use
+from cepaas.language.schema import NUMERIC, Type
+
+TEXT_CHARACTERS_MAX = 65_536
+
+
+@dataclass(frozen=True, slots=True)
+class Signature:
+    """`takes` names types, as in "string int?". A `?` marks one as optional, and a `*` repeats the last."""
+
+    name: str
+    takes: str
+    returns: str
+    compute: Callable[..., Any]
+    checks: Mapping[int, Callable[[Any], object]] = field(default_factory=dict)  # of constants, by position
+    takes_null: bool = False
+    takes_clock: bool = False  # the app's time comes before the arguments
+
+    def fitted(self, arguments: Sequence[Expression]) -> tuple[Expression, ...] | None:
+        """The arguments in the types that `compute` wants, if they can be."""
+        words = self.takes.split()
+        if words and words[-1].endswith("*"):
+            words += words[-1:] * (len(arguments) - len(words))
+        if not sum(not word.endswith("?") for word in words) <= len(arguments) <= len(words):
+            return None
+        fitted = [_fitted(argument, word.rstrip("?*")) for argument, word in zip(arguments, words, strict=False)]
+        return None if None in fitted else tuple(filter(None, fitted))
+
+    def call(self, *values: Any) -> Any:
+        if not self.takes_null and None in values:
+            return None
+        try:
+            result = self.compute(*values)
+        except (ValueError, ArithmeticError, LookupError):
+            return None
+        return None if type(result) is str and len(result) > TEXT_CHARACTERS_MAX else result
+
+
+def _fitted(argument: Expression, wanted: str) -> Expression | None:
+    if wanted == "text":  # any value, as convert() writes it
+        return operators.converted(argument, Type.STRING)
+    given, to = argument.type, Type(wanted)
+    widens = given in NUMERIC and to in NUMERIC and NUMERIC.index(given) < NUMERIC.index(to)
+    return operators.converted(argument, to) if given is to or widens or to is Type.OBJECT else None
+
+
+def applied(signatures: Sequence[Signature], use: Use) -> Expression:
+    """The call by the first signature that fits."""
+    for signature in signatures:
+        if (arguments := signature.fitted(use.arguments)) is None:
+            continue
+        for position, argument in enumerate(arguments):
+            if position in signature.checks and isinstance(argument, Constant):
+                try:
+                    signature.checks[position](argument.value)
+                except ValueError as error:
+                    raise use.at.error("invalid", f"{use.name}: {error}") from None
+        clock = (use.clock(),) if signature.takes_clock else ()
+        return Applied(Type(signature.returns), (*clock, *arguments), use.name, signature.call)
+    forms = " or ".join(f"{use.name}({', '.join(each.takes.split())})" for each in signatures)
+    found = ", ".join(argument.type for argument in use.arguments[:10])
+    raise use.at.error("type", f"{use.name} cannot take ({found}); write {forms}")
+
+
+def joined(parts: Sequence[str]) -> str:
+    """Measures first, so that a text past the limit is never built."""
+    if sum(map(len, parts)) > TEXT_CHARACTERS_MAX:
+        raise ValueError("the text is too long")
+    return "".join(parts)
