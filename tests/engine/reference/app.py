@@ -2,7 +2,8 @@ from collections import defaultdict
 from dataclasses import replace
 from itertools import groupby
 
-from cepaas.language.plan import Rows, Scan, is_inner
+from cepaas.language.plan import Join, Rows, Scan, Table, is_inner
+from tests.engine.reference.joins import Joiner, write
 from tests.engine.reference.patterns import Matcher
 from tests.engine.reference.values import Row, aggregate, evaluate
 from tests.engine.reference.windows import RESET, Window
@@ -27,12 +28,15 @@ class Interpreter:
         self.outputs = []
         self.keys = defaultdict(dict)
         self.instances = {}
+        self.tables = defaultdict(list)
         self.start(None, None)
 
     def start(self, partition, key):
         for number, query in enumerate(self.app.queries):
+            if isinstance(query.source, Table):
+                continue
             if query.partition is partition and (number, key) not in self.instances:
-                self.instances[number, key] = Instance(query, self.now)
+                self.instances[number, key] = Instance(query, self.now, self.tables)
 
     def advance(self, now):
         while due := [(it.due, *name) for name, it in self.instances.items() if it.due is not None and it.due <= now]:
@@ -51,8 +55,8 @@ class Interpreter:
                 self.start(queries[0][1].partition, key)
                 for number, query in queries:
                     instance = self.instances[number, key]
-                    if instance.window:
-                        instance.window.ahead = self.firing < number
+                    for window in instance.windows:
+                        window.ahead = self.firing < number
                     for chunk in instance.receive(run, self.now):
                         self.insert(query, chunk, key)
 
@@ -69,6 +73,10 @@ class Interpreter:
         return [(value, run) for value, run in runs if value is not None]
 
     def insert(self, query, rows, key):
+        if query.write:
+            for row in rows:
+                write(query.write, self.tables[query.write.table.schema.name], row, self.now)
+            return
         if not is_inner(query.output.name):
             for row in rows:
                 data = dict(zip(query.output.names, row.values, strict=True))
@@ -78,18 +86,22 @@ class Interpreter:
 
 
 class Instance:
-    def __init__(self, query, now):
+    def __init__(self, query, now, tables):
         self.query = query
         self.window = Window(query.source.window) if isinstance(query.source, Scan) else None
-        self.matcher = None if self.window else Matcher(query.source, now)
+        self.joiner = Joiner(query.source, tables) if isinstance(query.source, Join) else None
+        self.matcher = None if self.window or self.joiner else Matcher(query.source, now)
+        self.windows = [self.window] if self.window else list(self.joiner.windows.values()) if self.joiner else []
         self.groups = defaultdict(list)
         self.ever = defaultdict(list)
 
     @property
     def due(self):
-        return (self.window or self.matcher).due
+        return (self.window or self.joiner or self.matcher).due
 
     def fire(self, now):
+        if self.joiner:
+            return (self.select(chunk, now) for chunk in self.joiner.fire(now))
         chunks = (
             [self.window.fire(now)] if self.window else ([(Rows.CURRENT, match)] for match in self.matcher.fire(now))
         )
@@ -98,6 +110,8 @@ class Instance:
     def receive(self, rows, now):
         if self.window:
             chunks = self.window.receive([row for row in rows if evaluate(self.query.source.condition, row, now)], now)
+        elif self.joiner:
+            chunks = self.joiner.receive(rows, now)
         else:
             chunks = ([(Rows.CURRENT, match)] for row in rows for match in self.matcher.receive(row, now))
         return (self.select(chunk, now) for chunk in chunks)
@@ -112,6 +126,8 @@ class Instance:
                 if kind is Rows.CURRENT:
                     self.groups[key].append(row)
                     self.ever[key].append(row)
+                elif self.joiner:
+                    self.groups[key] = [old for old in self.groups[key] if old.captures != row.captures]
                 else:
                     self.groups[key].remove(row)
                 if kind in self.query.inserts:

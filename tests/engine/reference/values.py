@@ -21,6 +21,7 @@ class Row:
     causes: list = field(default_factory=list)
     captures: list = field(default_factory=list)
     stream: str = ""
+    stored: "Row | None" = None  # the table's row that it is being compared with
 
 
 def evaluate(expression, row, now, aggregated=(), selected=()):
@@ -34,6 +35,8 @@ def evaluate(expression, row, now, aggregated=(), selected=()):
             return value
         case x.Field(_, column):
             return row.values[column]
+        case x.Stored(_, column):
+            return row.stored.values[column]
         case x.Selected(_, column):
             return selected[column]
         case x.Aggregated(_, slot):
