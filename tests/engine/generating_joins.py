@@ -11,6 +11,7 @@ class JoinApps(Apps):
         definitions = [*(f"define stream {name} {ATTRIBUTES};" for name in RAW), f"{key} define table T {ATTRIBUTES};"]
         chained = [self.query() for _ in range(self.pick((0, 1)))]
         statements = [f"from {self.pick(RAW)} insert into T;", self.write(), self.write(), self.join(), self.join()]
+        statements += [self.write_back() for _ in range(self.pick((0, 1)))]
         return "\n".join(definitions + chained + self.random.sample(statements, len(statements)))
 
     def write(self):
@@ -18,6 +19,13 @@ class JoinApps(Apps):
         assignments = self.pick(("", "set T.n = n", "set T.n = T.n + 1, T.k = k"))
         action = self.pick(("delete T", f"update T {assignments}", f"update or insert into T {assignments}"))
         return f"from {self.pick(RAW)} select id, k, n, d {action} on {on};"
+
+    def write_back(self):
+        """A join that changes the table that it is reading, directly or through a stream."""
+        on = self.pick(("l.k == r.k", "l.n > r.n"))
+        read = f"from {self.pick(RAW)} as l join T as r on {on} select l.id as id, r.k as k, r.n as n, l.d as d"
+        action = self.pick(("delete T on T.n == n", "update T set T.n = n + 1 on T.k == k"))
+        return f"{read} {self.maybe(0.5, 'insert into Found; from Found select *')} {action};"
 
     def window(self):
         size, time = self.random.randint(1, 4), self.pick(("500", "1 sec", "2500"))

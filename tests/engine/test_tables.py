@@ -73,6 +73,12 @@ def test_a_fault_stream_gets_the_event_that_failed():
     assert (fault["stream"], fault["data"], fault["evidence"]) == ("Refused", records[1]["data"], [records[1]])
 
 
+def test_a_row_that_was_inserted_later_is_not_subtracted_from_aggregates():
+    source = INSERTS + "from Pulse#window.length(1) join Limits select sum(high) as total insert into Out;"
+    records = [limit(1, "ann", 100), pulse(2, "ann", 0), limit(3, "bob", 90), pulse(4, "ann", 0)]
+    assert [output["data"]["total"] for output in outputs_of(source, records)] == [100, 190]
+
+
 def test_a_cron_trigger_follows_the_calendar():
     def ms(*date):
         return int(datetime(*date, tzinfo=UTC).timestamp() * 1000)
