@@ -14,7 +14,7 @@ from cepaas.engine.events import STREAM, TS
 from cepaas.engine.flow import Flow
 from cepaas.engine.joins import JoinGenerator
 from cepaas.engine.lookups import Tables
-from cepaas.engine.patterns import PatternGenerator
+from cepaas.engine.patterns import PatternGenerator, SequenceGenerator
 from cepaas.engine.rates import Limiter
 from cepaas.engine.routing import Reader, Routing
 from cepaas.engine.selection import Outlet, Selector
@@ -85,7 +85,8 @@ class Program:
                 return windows.generator_for(code, source, instances, passing).receive
             case Pattern():
                 punctual = self._flow.punctual(query)
-                generator = PatternGenerator(code, source, query.selection, instances, selector(), inputs, punctual)
+                writer = SequenceGenerator if source.contiguous else PatternGenerator
+                generator = writer(code, source, query.selection, instances, selector(), inputs, punctual)
                 generator.write_upkeep()
                 return generator.receive
             case Join():

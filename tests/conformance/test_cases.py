@@ -7,7 +7,7 @@ from cepaas.language import parse
 from tests.conformance import CASES, by_stream, same
 from tests.engine.driving import drive
 
-COMPLETE_GROUPS = ("absent", "core", "join", "pattern", "rate", "table")
+COMPLETE_GROUPS = ("absent", "core", "join", "pattern", "rate", "sequence", "table")
 
 
 def runs(case):

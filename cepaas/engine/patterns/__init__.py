@@ -16,5 +16,6 @@ No event costs more because more matches wait for other events (`pools`):
 """
 
 from cepaas.engine.patterns.generator import PatternGenerator
+from cepaas.engine.patterns.sequences import SequenceGenerator
 
-__all__ = ["PatternGenerator"]
+__all__ = ["PatternGenerator", "SequenceGenerator"]

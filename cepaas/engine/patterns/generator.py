@@ -16,8 +16,7 @@ class PatternGenerator(Moves):
         """Write the functions that are not on an event's path. Call it once, before `receive`."""
         code, instances = self._code, self._instances
         with code.function("begin", "s", "now", "key") as instances.on_create:
-            self._new_attempt("m", 0)
-            self._enlist_from("m", 0)
+            self._begin()
         enlisters = []
         for pool in self._pools:
             with code.function("enlist", "s", "m") as name:
@@ -37,6 +36,10 @@ class PatternGenerator(Moves):
         if waits := [pool for pool in self._pools if pool.waits is not None]:
             instances.on_outage = matches.excuse
             self._write_timer(waits)
+
+    def _begin(self) -> None:
+        self._new_attempt("m", 0)
+        self._enlist_from("m", 0)
 
     def receive(self, arrival: Arrival) -> None:
         code, self._now = self._code, arrival.now

@@ -65,7 +65,7 @@ def plan_pools(code: Code, pattern: Pattern, selection: Selection, instances: In
     for capture in captures:
         step = steps[capture.number]
         own, event_key, match_key, pair = [], [], [], []
-        for part in conjuncts(capture.condition):
+        for part in () if pattern.contiguous else conjuncts(capture.condition):  # a sequence has no crowd to index
             if not _correlated(part):
                 own.append(part)
                 continue
@@ -81,7 +81,7 @@ def plan_pools(code: Code, pattern: Pattern, selection: Selection, instances: In
             else:
                 pair.append(part)
         run = None
-        if capture.count and not event_key and not pair:
+        if capture.count and not event_key and not pair and not pattern.contiguous:
             run = Run(instances.cell("[]"), instances.cell(f"{code.helper(deque)}()"), instances.cell("0"), kept)
         waits = instances.cell(f"{code.helper(deque)}()") if capture.silence_ms else None
         waiting = instances.cell("{}" if event_key else "[]")

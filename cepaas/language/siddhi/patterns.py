@@ -12,6 +12,8 @@ from cepaas.language.siddhi.scopes import Label, PatternScope, written_name
 from cepaas.language.siddhi.syntax import Node
 from cepaas.language.siddhi.values import Translator
 
+_REPEATS: dict[str, tuple[int, int | None]] = {"*": (0, None), "+": (1, None), "?": (0, 1)}
+
 
 class PatternBuilder:
     def __init__(self, stream_named: Callable[[Node], Schema], tables: Mapping[str, Table]) -> None:
@@ -19,13 +21,15 @@ class PatternBuilder:
         self._stream_named = stream_named
         self._steps: list[Step] = []
         self._labels: list[Label] = []
+        self._contiguous = False
 
     def build(self, source: Node) -> tuple[Pattern, PatternScope]:
+        self._contiguous = _is_sequence(source["chain"])
         self._add(source["chain"], repeating=False)
         self._require_an_event(source, self._steps, "the pattern")
         within = source.find("within")
         within_ms = literals.duration_ms(within["duration"]) if within else None
-        return Pattern(tuple(self._steps), within_ms), PatternScope(self._labels)
+        return Pattern(tuple(self._steps), within_ms, self._contiguous), PatternScope(self._labels)
 
     def _add(self, node: Node, repeating: bool) -> None:
         if node.kind == "step":
@@ -35,12 +39,16 @@ class PatternBuilder:
                 raise node.at.unsupported('"every" inside another "every"', "keep one of them")
             first = len(self._steps)
             self._add(node.children[0], repeating=True)
-            self._require_an_event(node, self._steps[first:], '"every"')
+            if not self._contiguous:
+                self._require_an_event(node, self._steps[first:], '"every"')
+            elif len(self._steps) > 1:
+                raise node.at.error("invalid", 'in a sequence "every" goes on the first step alone: "every a=A, b=B"')
             self._steps[-1] = replace(self._steps[-1], repeats_from=first)
         else:
-            if comma := node.find("COMMA"):
-                raise comma.at.unsupported('a sequence (steps joined by ",")', 'join the steps of a pattern with "->"')
-            for link in node.all("step", "every", "chain"):
+            links = node.all("step", "every", "chain")
+            if self._contiguous and len(node.all("COMMA")) < len(links) - 1:
+                raise node.at.error("invalid", 'join all the steps with "->" (a pattern) or all with "," (a sequence)')
+            for link in links:
                 self._add(link, repeating)
 
     def _add_step(self, node: Node) -> None:
@@ -48,12 +56,14 @@ class PatternBuilder:
             raise node.at.error("limit", f"a pattern may have at most {limits.PATTERN_STEPS_MAX} steps; use a count")
         sides = node.all("capture", "absence")
         for side in node.all("absence"):
+            if self._contiguous:
+                raise side.at.unsupported('"not" in a sequence', 'join the steps with "->"')
             if not side.find("duration") and not (node.find("AND") and node.find("capture")):
                 raise side.at.error("invalid", 'say how long nothing may come, as in "not Visit for 5 min"')
         first = len(self._labels)
         for side in sides:  # both before either filter, which may read the other side
             self._labels.append(self._label(side))
-            if len(sides) > 1 and (count := side.find("count")):
+            if len(sides) > 1 and (count := side.find("count") or side.find("repeat")):
                 raise count.at.error("invalid", 'a side of "and" or "or" takes one event; give the count its own step')
         operator: Literal["and", "or"] | None = "and" if node.find("AND") else "or" if node.find("OR") else None
         self._steps.append(
@@ -65,14 +75,13 @@ class PatternBuilder:
         name = side.find("NAME")
         if name and any(label.name == name.text for label in self._labels):
             raise name.at.error("invalid", f'the pattern already has an event "{name.text}"; choose another name')
-        return Label(
-            name.text if name else written_name(stream), stream, side.find("count") is not None, side.kind == "absence"
-        )
+        counted = bool(side.all("count", "repeat"))
+        return Label(name.text if name else written_name(stream), stream, counted, side.kind == "absence")
 
     def _capture(self, side: Node, number: int) -> Capture:
         if window := side["stream"].find("window"):
             raise window.at.error("invalid", "a step cannot have a window; window the stream in a query of its own")
-        if repeat := side.find("repeat"):
+        if (repeat := side.find("repeat")) and not self._contiguous:
             count = {"*": "<0:>", "+": "<1:>", "?": "<0:1>"}[repeat.children[0].text]
             raise repeat.at.unsupported(f'"{repeat.children[0].text}", which belongs to sequences,', f'write "{count}"')
         condition = Translator(PatternScope(self._labels, own=number), self._tables).filters(
@@ -80,12 +89,17 @@ class PatternBuilder:
         )
         label, duration = self._labels[number], side.find("duration")
         silence_ms = literals.period_ms(duration) if duration else None
-        return Capture(number, label.stream, condition, _count(side.find("count")), label.absent, silence_ms)
+        bounds = _REPEATS[repeat.children[0].text] if repeat else _count(side.find("count"))
+        return Capture(number, label.stream, condition, bounds, label.absent, silence_ms)
 
     @staticmethod
     def _require_an_event(node: Node, steps: list[Step], what: str) -> None:
         if all(step.optional for step in steps):
             raise node.at.error("invalid", f"{what} would match without any event; give a count a minimum, as in <1:3>")
+
+
+def _is_sequence(node: Node) -> bool:
+    return node.find("COMMA") is not None or any(map(_is_sequence, node.all("every", "chain")))
 
 
 def _count(node: Node | None) -> tuple[int, int | None] | None:
