@@ -107,19 +107,21 @@ class _Side:
     def reset(self) -> None:
         pass
 
-    def row(self, kind: Rows, event: str, now: str, condition: Expression | None = None, select: bool = True) -> None:
+    def row(
+        self, kind: Rows, event: str, now: str, condition: Expression | None = None, select: bool = True, ts: str = ""
+    ) -> None:
         code, selector = self._join.code, self._join.selector
         with code.when(Values(code, event, f"{event}[{TS}]", f"{event}[{TS}]").test(condition)):
             if store := self._join.stores.get(self._number):
                 store.change(kind, event)
             if self._side.triggers and kind in self._scan.passes and (selector.wants(kind) or selector.aggregates):
                 with selector.chunk(now):
-                    self._probe(kind, event, now)
+                    self._probe(kind, event, now, ts or (f"{event}[{TS}]" if kind is Rows.CURRENT else now))
                 if self._scan.window is None:
                     selector.reset()
 
-    def _probe(self, kind: Rows, event: str, now: str) -> None:
-        code, ts = self._join.code, f"{event}[{TS}]" if kind is Rows.CURRENT else now
+    def _probe(self, kind: Rows, event: str, now: str, ts: str) -> None:
+        code = self._join.code
         paired, alone = (Values(code, event, ts, now, partial(self._captured, event, other)) for other in ("o", "None"))
         rows, rest = self._candidates(paired)
         if self._side.outer:

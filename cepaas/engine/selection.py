@@ -81,7 +81,9 @@ class Selector:
                 code.line(f"chunk = chunk[{selection.offset}:{end}]")
             self._outlet.send_many("chunk", now)
 
-    def row(self, kind: Rows, event: str, now: str, condition: Expression | None = None, select: bool = True) -> None:
+    def row(
+        self, kind: Rows, event: str, now: str, condition: Expression | None = None, select: bool = True, ts: str = ""
+    ) -> None:
         """An event enters or leaves the window. Without `select` it only updates the aggregates."""
         selects = select and self.wants(kind)
         if not (selects or self._groups):
@@ -91,7 +93,7 @@ class Selector:
         with self._code.when(steady.test(condition)):
             key = self._update(kind, event, steady)
             if selects:
-                values = replace(steady, ts=steady.ts if kind is Rows.CURRENT else now, now=now)
+                values = replace(steady, ts=ts or (steady.ts if kind is Rows.CURRENT else now), now=now)
                 self._select(key, values, self._evidence(event, kind), kind)
 
     def match(self, values: Values, raw_events: str) -> None:

@@ -21,8 +21,10 @@ class Sink(Protocol):
     def chunk(self, now: str) -> AbstractContextManager[None]:
         """Surrounds the rows that are released together."""
 
-    def row(self, kind: Rows, event: str, now: str, condition: Expression | None = None, select: bool = True) -> None:
-        """An event enters or leaves the window."""
+    def row(
+        self, kind: Rows, event: str, now: str, condition: Expression | None = None, select: bool = True, ts: str = ""
+    ) -> None:
+        """An event enters or leaves the window. `ts` replaces its usual timestamp: its own, or the clock."""
 
     def select_groups(self, now: str) -> None: ...
 
@@ -44,9 +46,11 @@ class Passing:
     def chunk(self, now: str) -> AbstractContextManager[None]:
         return self.sink.chunk(now)
 
-    def row(self, kind: Rows, event: str, now: str, condition: Expression | None = None, select: bool = True) -> None:
+    def row(
+        self, kind: Rows, event: str, now: str, condition: Expression | None = None, select: bool = True, ts: str = ""
+    ) -> None:
         if kind in self.passes:
-            self.sink.row(kind, event, now, condition, select)
+            self.sink.row(kind, event, now, condition, select, ts)
 
     def select_groups(self, now: str) -> None:
         raise AssertionError

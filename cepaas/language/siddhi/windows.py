@@ -2,30 +2,32 @@
 
 from collections.abc import Callable
 
-from cepaas.language import limits
+from cepaas.language import cron, limits
 from cepaas.language.errors import suggest
-from cepaas.language.expressions import Constant
+from cepaas.language.expressions import Constant, Expression
 from cepaas.language.functions import Use
-from cepaas.language.schema import INTEGRAL
+from cepaas.language.schema import INTEGRAL, Type
 from cepaas.language.siddhi.syntax import Node
 from cepaas.language.siddhi.values import Translator, arguments_of, qualified_name
-from cepaas.language.windows import LengthBatchWindow, LengthWindow, TimeBatchWindow, TimeWindow, Window
-
-_UNSUPPORTED = (
-    "batch",
-    "cron",
-    "delay",
-    "expression",
-    "expressionBatch",
-    "externalTime",
-    "externalTimeBatch",
-    "frequent",
-    "hopping",
-    "lossyFrequent",
-    "session",
-    "sort",
-    "timeLength",
+from cepaas.language.windows import (
+    ChunkWindow,
+    CronWindow,
+    DelayWindow,
+    ExternalTimeBatchWindow,
+    ExternalTimeWindow,
+    HoppingWindow,
+    LengthBatchWindow,
+    LengthWindow,
+    SessionWindow,
+    SortWindow,
+    TimeBatchWindow,
+    TimeLengthWindow,
+    TimeWindow,
+    Window,
 )
+
+_UNSUPPORTED = ("expression", "expressionBatch", "frequent", "lossyFrequent")
+_HOPS_MAX = 1000  # an event is released once for each hop that it spans
 
 
 def window(node: Node, translator: Translator) -> Window:
@@ -45,7 +47,7 @@ def _length(use: Use) -> Window:
 
 def _time(use: Use) -> Window:
     use.expect("1 min", 1)
-    return TimeWindow(_whole(use, 0, "a duration above zero, such as 1 min", least=1))
+    return TimeWindow(_duration(use, 0))
 
 
 def _length_batch(use: Use) -> Window:
@@ -55,14 +57,102 @@ def _length_batch(use: Use) -> Window:
 
 def _time_batch(use: Use) -> Window:
     arguments = use.expect("1 min", 1, 3)
-    duration_ms = _whole(use, 0, "a duration above zero, such as 1 min", least=1)
+    duration_ms = _duration(use, 0)
     aligned = len(arguments) == 3 or (len(arguments) == 2 and arguments[1].type in INTEGRAL)
     start_ms = _whole(use, 1, "a start time in milliseconds, such as 0", least=0) if aligned else None
     return TimeBatchWindow(duration_ms, start_ms, _streaming(use, 2 if aligned else 1))
 
 
-def _rows(use: Use) -> int:
-    rows = _whole(use, 0, "a number of events above zero, such as 10", least=1)
+def _time_length(use: Use) -> Window:
+    use.expect("1 min, 10", 2)
+    return TimeLengthWindow(_duration(use, 0), _rows(use, 1))
+
+
+def _external_time(use: Use) -> Window:
+    use.expect("stamp, 1 min", 2)
+    return ExternalTimeWindow(_stamp(use, 0), _duration(use, 1))
+
+
+def _external_time_batch(use: Use) -> Window:
+    arguments = use.expect("stamp, 1 min", 2, 5)
+    if len(arguments) > 3:
+        raise use.at.unsupported("a timeout for externalTimeBatch", "leave it out, or use timeBatch on event time")
+    start = time = _stamp(use, 0)
+    if len(arguments) == 3:
+        start = arguments[2] if isinstance(arguments[2], Constant) and arguments[2].type in INTEGRAL else _stamp(use, 2)
+    return ExternalTimeBatchWindow(time, _duration(use, 1), start)
+
+
+def _session(use: Use) -> Window:
+    _, *rest = use.expect("5 min, room", 1, 3)
+    gap_ms, latency_ms = _duration(use, 0), 0
+    if len(rest) == 2 or (rest and isinstance(rest[0], Constant) and rest[0].type in INTEGRAL):
+        latency_ms = _whole(use, len(rest), "an allowed latency, such as 10 sec", least=0)
+        rest.pop()
+    if latency_ms > gap_ms:
+        raise use.at.error("invalid", "a session's allowed latency cannot exceed its gap; shorten it")
+    return SessionWindow(gap_ms, _comparable(use, rest[0]) if rest else None, latency_ms)
+
+
+def _delay(use: Use) -> Window:
+    use.expect("1 min", 1)
+    return DelayWindow(_whole(use, 0, "a duration, such as 1 min", least=0))
+
+
+def _sort(use: Use) -> Window:
+    order: list[tuple[Expression, bool]] = []
+    for argument in use.expect("10, speed, 'desc'", 2, 100)[1:]:
+        if not isinstance(argument, Constant):
+            order.append((_comparable(use, argument), False))
+        elif order and (direction := str(argument.value).lower()) in ("asc", "desc"):
+            order[-1] = (order[-1][0], direction == "desc")
+        else:
+            raise use.at.error("type", "sort takes attributes, each with an optional 'asc' or 'desc' after it")
+    return SortWindow(_rows(use), tuple(order))
+
+
+def _batch(use: Use) -> Window:
+    if use.expect("", 0, 1):
+        raise use.at.unsupported("a length for the window batch", "use batch() or lengthBatch")
+    return ChunkWindow()
+
+
+def _cron(use: Use) -> Window:
+    [schedule] = use.expect("'0 0 * * * ?'", 1)
+    if not (isinstance(schedule, Constant) and isinstance(schedule.value, str)):
+        raise use.at.error("type", "the window cron needs a constant text, such as '0 0 * * * ?'")
+    return CronWindow(cron.checked(use.at, schedule.value))
+
+
+def _hopping(use: Use) -> Window:
+    use.expect("10 min, 1 min", 2)
+    duration_ms, hop_ms = _duration(use, 0), _duration(use, 1)
+    if duration_ms > hop_ms * _HOPS_MAX:
+        raise use.at.error("limit", f"a window may span at most {_HOPS_MAX:,} hops; lengthen the hop")
+    return HoppingWindow(duration_ms, hop_ms)
+
+
+def _comparable(use: Use, value: Expression) -> Expression:
+    if value.type.name == "OBJECT":
+        raise use.at.error("type", f"the window {use.name} cannot compare objects; convert the value first")
+    return value
+
+
+def _stamp(use: Use, position: int) -> Expression:
+    argument = use.arguments[position]
+    if isinstance(argument, Constant) or argument.type is not Type.LONG:
+        raise use.at.error(
+            "type", f"argument {position + 1} of the window {use.name} must be an attribute of type long"
+        )
+    return argument
+
+
+def _duration(use: Use, position: int) -> int:
+    return _whole(use, position, "a duration above zero, such as 1 min", least=1)
+
+
+def _rows(use: Use, position: int = 0) -> int:
+    rows = _whole(use, position, "a number of events above zero, such as 10", least=1)
     if rows > limits.COUNT_MAX:
         raise use.at.error("limit", f"a window may hold at most {limits.COUNT_MAX:,} events")
     return rows
@@ -85,8 +175,17 @@ def _streaming(use: Use, position: int) -> bool:
 
 
 _WINDOWS: dict[str, Callable[[Use], Window]] = {
+    "batch": _batch,
+    "cron": _cron,
+    "delay": _delay,
+    "externalTime": _external_time,
+    "externalTimeBatch": _external_time_batch,
+    "hopping": _hopping,
     "length": _length,
     "lengthBatch": _length_batch,
+    "session": _session,
+    "sort": _sort,
     "time": _time,
     "timeBatch": _time_batch,
+    "timeLength": _time_length,
 }

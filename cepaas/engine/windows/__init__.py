@@ -1,0 +1,93 @@
+"""Writes the code for a query over one stream, with or without a window."""
+
+from collections.abc import Callable
+
+from cepaas.engine.aggregates import Removal
+from cepaas.engine.code import Code
+from cepaas.engine.selection import Selector
+from cepaas.engine.sinks import Passing, Sink
+from cepaas.engine.state import Instances
+from cepaas.engine.windows import batches, sliding, unordered
+from cepaas.engine.windows.base import Unwindowed
+from cepaas.language import QueryError
+from cepaas.language.plan import Rows, Scan
+from cepaas.language.windows import (
+    ChunkWindow,
+    CronWindow,
+    DelayWindow,
+    ExternalTimeBatchWindow,
+    ExternalTimeWindow,
+    HoppingWindow,
+    LengthBatchWindow,
+    LengthWindow,
+    SessionWindow,
+    SortWindow,
+    TimeBatchWindow,
+    TimeLengthWindow,
+    TimeWindow,
+    Window,
+)
+
+_GENERATORS: dict[type, Callable[..., Unwindowed]] = {
+    LengthWindow: sliding.Length,
+    TimeWindow: sliding.Time,
+    TimeLengthWindow: sliding.TimeLength,
+    ExternalTimeWindow: sliding.ExternalTime,
+    DelayWindow: sliding.Delay,
+    LengthBatchWindow: batches.LengthBatch,
+    TimeBatchWindow: batches.TimeBatch,
+    ExternalTimeBatchWindow: batches.ExternalTimeBatch,
+    ChunkWindow: batches.Chunk,
+    CronWindow: batches.Cron,
+    HoppingWindow: batches.Hopping,
+    SortWindow: unordered.Sort,
+    SessionWindow: unordered.Session,
+}
+
+
+def generator_for(code: Code, scan: Scan, instances: Instances, sink: Sink) -> Unwindowed:
+    if scan.window is None:
+        return Unwindowed(code, scan, instances, sink)
+    if isinstance(scan.window, DelayWindow) and not isinstance(sink, Selector | Passing):
+        message = "a delay window in a join is not supported; delay into a stream, and join that"
+        raise QueryError(message, code="unsupported")
+    return _GENERATORS[type(scan.window)](code, scan, instances, sink, scan.window)
+
+
+def removal(scan: Scan, inserts: Rows) -> Removal:
+    """How rows leave the aggregates. A batch is simply reset, unless its expired rows are wanted."""
+    match scan.window:
+        case None | DelayWindow():
+            return Removal.NEVER
+        case SortWindow() | SessionWindow():
+            return Removal.ANY_ORDER
+        case LengthWindow() | TimeWindow() | TimeLengthWindow() | ExternalTimeWindow():
+            return Removal.IN_ORDER
+        case _:
+            return Removal.IN_ORDER if Rows.EXPIRED in inserts else Removal.NEVER
+
+
+def releases_several(scan: Scan, inserts: Rows) -> bool:
+    """Whether one event, or one timer, can release several rows of the inserted kinds."""
+    match scan.window:
+        case None:
+            return False
+        case LengthWindow() | SortWindow():
+            return inserts is Rows.ALL
+        case window:
+            return Rows.EXPIRED in inserts or isinstance(window, DelayWindow) or _collects(window)
+
+
+def holds_back(scan: Scan, inserts: Rows) -> bool:
+    """Whether rows can come out at another time than the one that they carry."""
+    if Rows.EXPIRED in inserts and isinstance(
+        scan.window, ExternalTimeWindow | ExternalTimeBatchWindow | SessionWindow
+    ):
+        return True
+    return Rows.CURRENT in inserts and _collects(scan.window)
+
+
+def _collects(window: Window | None) -> bool:
+    if isinstance(window, LengthBatchWindow | TimeBatchWindow):
+        return not window.streaming
+    return isinstance(window, ExternalTimeBatchWindow | CronWindow | HoppingWindow)

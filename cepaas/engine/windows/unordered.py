@@ -1,0 +1,104 @@
+"""Windows whose rows do not leave in the order in which they came."""
+
+from bisect import insort
+from collections import OrderedDict
+from dataclasses import dataclass
+from typing import Any
+
+from cepaas.engine.code import Code
+from cepaas.engine.events import TS
+from cepaas.engine.sinks import Sink
+from cepaas.engine.snapshots import EventReader, EventWriter, as_key
+from cepaas.engine.state import Instances, State
+from cepaas.engine.windows.base import Windowed
+from cepaas.language.plan import Rows, Scan
+from cepaas.language.windows import SessionWindow, SortWindow
+
+
+@dataclass(frozen=True, slots=True)
+class _Descending:
+    value: Any
+
+    def __lt__(self, other: "_Descending") -> bool:
+        return bool(other.value < self.value)
+
+
+def sort_rank(value: Any, descending: bool) -> tuple[Any, ...]:
+    """Nulls and NaNs rank last in either direction."""
+    if value is None or value != value:
+        return (1,)
+    return (0, _Descending(value) if descending else value)
+
+
+class Sort(Windowed):
+    def __init__(self, code: Code, scan: Scan, instances: Instances, sink: Sink, window: SortWindow) -> None:
+        super().__init__(code, scan, instances, sink)
+        self._window = window
+        self._rows = self.queue("rows", list)
+        with code.function("rank", "e") as self._rank:
+            values, rank = self.values_of("e"), code.helper(sort_rank)
+            ranks = [f"{rank}({values.value(value)}, {descending})" for value, descending in window.order]
+            code.line(f"return [{', '.join(ranks)}]")
+
+    def take(self, now: str) -> None:
+        code = self.code
+        code.line(f"{code.helper(insort)}({self._rows}, e, key={self._rank})")
+        super().take(now)
+        with code.when(f"len({self._rows}) > {self._window.length}"):
+            code.line(f"x = {self._rows}.pop()")
+            self.row(Rows.EXPIRED, "x", now)
+
+
+class Session(Windowed):
+    """A session is [the time of its last row, its key, its rows]. They are kept in order of ending, under one timer."""
+
+    def __init__(self, code: Code, scan: Scan, instances: Instances, sink: Sink, window: SessionWindow) -> None:
+        super().__init__(code, scan, instances, sink)
+        self._window = window
+        self._all = instances.cell(f"{code.helper(OrderedDict)}()")
+        self._latest = instances.cell("{}")
+        self._due = self.number("due_ms")
+        self._stay_ms = window.gap_ms + window.latency_ms
+        with code.function("end_sessions", "s", "now", "key") as function:
+            self._timer = instances.timer(function)
+            code.line(f"{self._due} = None")
+            with code.block(f"while s[{self._all}]"):
+                code.line(f"session = next(iter(s[{self._all}].values()))")
+                with code.when(f"session[0] + {self._stay_ms} > now"):
+                    self._arm()
+                    code.line("break")
+                code.line(f"del s[{self._all}][id(session)]")
+                with code.when(f"s[{self._latest}].get(session[1]) is session"):
+                    code.line(f"del s[{self._latest}][session[1]]")
+                with sink.chunk("now"), code.block("for x in session[2]"):
+                    self.row(Rows.EXPIRED, "x", "now", ts=f"x[{TS}]")
+
+    def take(self, now: str) -> None:
+        code, window = self.code, self._window
+        code.line(f"name = {self.values_of('e').value(window.key) if window.key else None}")
+        code.line(f"session = s[{self._latest}].get(name)")
+        with code.when(f"session is None or session[0] + {window.gap_ms} < {now}"):
+            code.line(
+                f"session = s[{self._latest}][name] = [{now}, name, []]", f"s[{self._all}][id(session)] = session"
+            )
+        code.line(f"session[0] = {now}", "session[2].append(e)", f"s[{self._all}].move_to_end(id(session))")
+        with code.when(f"{self._due} is None"):
+            self._arm()
+        super().take(now)
+
+    def _arm(self) -> None:
+        self.code.line(f"{self._due} = session[0] + {self._stay_ms}")
+        self.instances.schedule(self._timer, self._due)
+
+    def sweep(self, state: State, now_ms: int) -> int:
+        return sum(len(rows) for _, _, rows in state[self._all].values())
+
+    def dump(self, state: State, events: EventWriter) -> Any:
+        sessions = [[last_ms, key, events.many(rows)] for last_ms, key, rows in state[self._all].values()]
+        return super().dump(state, events) | {"sessions": sessions}
+
+    def load(self, state: State, saved: Any, events: EventReader) -> None:
+        super().load(state, saved, events)
+        for last_ms, key, rows in saved["sessions"]:
+            session = [last_ms, as_key(key), list(events.many(rows))]
+            state[self._all][id(session)] = state[self._latest][session[1]] = session
