@@ -81,6 +81,11 @@ class HoppingWindow:
     hop_ms: int
 
 
+@dataclass(frozen=True, slots=True)
+class InstantWindow:
+    """A length of zero: each row expires as soon as it has passed."""
+
+
 Window = (
     LengthWindow
     | TimeWindow
@@ -95,4 +100,5 @@ Window = (
     | ChunkWindow
     | CronWindow
     | HoppingWindow
+    | InstantWindow
 )

@@ -12,6 +12,7 @@ WINDOWS = [
     "externalTime(at, 2 sec)",
     "externalTimeBatch(at, 2 sec, 0)",
     "batch()",
+    "length(0)",
     "session(1 sec, k, 500)",
     "sort(3, k, 'desc', v)",
     "cron('*/2 * * * * ?')",
@@ -53,3 +54,9 @@ def test_latency_keeps_an_ended_session_without_extending_it():
 def test_too_many_hops_are_refused():
     with pytest.raises(cepaas.QueryError, match="1,000 hops"):
         parse(f"{HEAD} from S#window.hopping(1001 sec, 1 sec) insert into Out;")
+
+
+@pytest.mark.parametrize("window", ["length(0)", "lengthBatch(0)"])
+def test_a_length_of_zero_keeps_nothing(window):
+    app = f"{HEAD} from S#window.{window} select v, count() as n insert into Out;"
+    assert [row["data"] for row in cepaas.replay(app, records([1, 2]))] == [{"v": 1, "n": 1}, {"v": 2, "n": 1}]

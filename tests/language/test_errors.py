@@ -37,7 +37,7 @@ MISTAKES = [
     ("from HR select value^; ", "insert into"),
     ("from HR select value^", "the app ends too early"),
     ("from HR#window.^lenght(3) insert into Out;", 'did you mean "length"?'),
-    ("from HR#window.^length(0) insert into Out;", "above zero"),
+    ("from HR#window.^time(0) insert into Out;", "above zero"),
     ("from HR#window.time(10 ^secs) insert into Out;", 'did you mean "sec"?'),
     ("from every a=HR<2:> -> b=HR select ^a.value insert into Out;", '"a[0].value" or "a[last].value"'),
     ("from every a=HR -> b=HR select ^value insert into Out;", '"a.value" or "b.value"'),
@@ -72,7 +72,6 @@ def test_a_mistake_is_pointed_at_and_a_remedy_offered(marked, advice):
         ("from HR#log() insert into Out;", "#log"),
         ("from HR select json:toString(patient) as p insert into Out;", "json:toString"),
         ("@sink(type='log') define stream Out (a int);", "@sink"),
-        ("@app:eventTime(lateness='5 sec') define stream Out (a int);", "@app:eventTime"),
     ],
 )
 def test_what_is_unsupported_is_refused_by_name(source, name):

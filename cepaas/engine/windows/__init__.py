@@ -18,6 +18,7 @@ from cepaas.language.windows import (
     ExternalTimeBatchWindow,
     ExternalTimeWindow,
     HoppingWindow,
+    InstantWindow,
     LengthBatchWindow,
     LengthWindow,
     SessionWindow,
@@ -30,6 +31,7 @@ from cepaas.language.windows import (
 
 _GENERATORS: dict[type, Callable[..., Unwindowed]] = {
     LengthWindow: sliding.Length,
+    InstantWindow: sliding.Instant,
     TimeWindow: sliding.Time,
     TimeLengthWindow: sliding.TimeLength,
     ExternalTimeWindow: sliding.ExternalTime,
@@ -61,7 +63,7 @@ def removal(scan: Scan, inserts: Rows) -> Removal:
             return Removal.NEVER
         case SortWindow() | SessionWindow():
             return Removal.ANY_ORDER
-        case LengthWindow() | TimeWindow() | TimeLengthWindow() | ExternalTimeWindow():
+        case InstantWindow() | LengthWindow() | TimeWindow() | TimeLengthWindow() | ExternalTimeWindow():
             return Removal.IN_ORDER
         case _:
             return Removal.IN_ORDER if Rows.EXPIRED in inserts else Removal.NEVER
@@ -72,7 +74,7 @@ def releases_several(scan: Scan, inserts: Rows) -> bool:
     match scan.window:
         case None:
             return False
-        case LengthWindow() | SortWindow():
+        case InstantWindow() | LengthWindow() | SortWindow():
             return inserts is Rows.ALL
         case window:
             return Rows.EXPIRED in inserts or isinstance(window, DelayWindow) or _collects(window)

@@ -4,9 +4,16 @@ from cepaas.engine.code import Code
 from cepaas.engine.events import TS
 from cepaas.engine.sinks import Sink
 from cepaas.engine.state import Instances, State
-from cepaas.engine.windows.base import Windowed
+from cepaas.engine.windows.base import Unwindowed, Windowed
 from cepaas.language.plan import Rows, Scan
-from cepaas.language.windows import DelayWindow, ExternalTimeWindow, LengthWindow, TimeLengthWindow, TimeWindow
+from cepaas.language.windows import (
+    DelayWindow,
+    ExternalTimeWindow,
+    InstantWindow,
+    LengthWindow,
+    TimeLengthWindow,
+    TimeWindow,
+)
 
 
 class Length(Windowed):
@@ -21,6 +28,15 @@ class Length(Windowed):
             self.code.line("x = window.popleft()")
             self.row(Rows.EXPIRED, "x", now)
         super().take(now)
+
+
+class Instant(Unwindowed):
+    def __init__(self, code: Code, scan: Scan, instances: Instances, sink: Sink, window: InstantWindow) -> None:
+        super().__init__(code, scan, instances, sink)
+
+    def take(self, now: str) -> None:
+        super().take(now)
+        self.row(Rows.EXPIRED, "e", now)
 
 
 class Time(Windowed):

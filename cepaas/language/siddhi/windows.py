@@ -16,6 +16,7 @@ from cepaas.language.windows import (
     ExternalTimeBatchWindow,
     ExternalTimeWindow,
     HoppingWindow,
+    InstantWindow,
     LengthBatchWindow,
     LengthWindow,
     SessionWindow,
@@ -42,7 +43,7 @@ def window(node: Node, translator: Translator) -> Window:
 
 def _length(use: Use) -> Window:
     use.expect("10", 1)
-    return LengthWindow(_rows(use))
+    return InstantWindow() if _is_zero(use) else LengthWindow(_rows(use))
 
 
 def _time(use: Use) -> Window:
@@ -52,7 +53,13 @@ def _time(use: Use) -> Window:
 
 def _length_batch(use: Use) -> Window:
     use.expect("10", 1, 2)
-    return LengthBatchWindow(_rows(use), _streaming(use, 1))
+    streaming = _streaming(use, 1)
+    return InstantWindow() if _is_zero(use) else LengthBatchWindow(_rows(use), streaming)
+
+
+def _is_zero(use: Use) -> bool:
+    length = use.arguments[0]
+    return isinstance(length, Constant) and length.type in INTEGRAL and length.value == 0
 
 
 def _time_batch(use: Use) -> Window:
