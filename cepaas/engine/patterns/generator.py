@@ -1,6 +1,7 @@
 """Writes the code in which an event, or a timer, meets the partial matches that wait for it."""
 
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 
 from cepaas.engine.events import TS
 from cepaas.engine.patterns.matches import Matches
@@ -31,6 +32,7 @@ class PatternGenerator(Moves):
             self._begins_with_wait,
             instances.on_create,
             enlisters,
+            self._tally,
         )
         instances.parts["pattern"] = matches
         if waits := [pool for pool in self._pools if pool.waits is not None]:
@@ -99,7 +101,7 @@ class PatternGenerator(Moves):
     def _scan(self, pool: Pool) -> None:
         code, capture = self._code, pool.capture
         slot = f"m[{pool.slot}]"
-        with code.block("for m in waiting"), code.when(*self._live(pool)):
+        with code.block("for m in waiting"), self._if_live(pool):
             if pool.pair_condition:
                 with code.when(f"not {self._values(pool).test(pool.pair_condition)}"):
                     code.line("kept.append(m)", "continue")
@@ -126,7 +128,7 @@ class PatternGenerator(Moves):
         with code.when(f"len(run) >= {busy_at}"):
             code.line(f"counting = s[{pool.run.counting}]")
             with code.when(f"(waiting := s[{pool.waiting}])"):
-                with code.block("for m in waiting"), code.when(*self._live(pool)):
+                with code.block("for m in waiting"), self._if_live(pool):
                     self._enter(pool)
                     code.line(f"m[{pool.slot}] = len(run) - 1", *(["counting.append(m)"] if minimum else []))
                 code.line("waiting.clear()")
@@ -136,7 +138,7 @@ class PatternGenerator(Moves):
             next_complete = f"counting[0][{pool.slot}] + {minimum}"
             with code.block(f"while counting and {next_complete} == len(run)"):
                 code.line("m = counting.popleft()")
-                with code.when(*self._live(pool)):
+                with self._if_live(pool):
                     self._complete(pool)
             code.line(f"{busy_at} = 0 if waiting else {next_complete} if counting else {_UNREACHED}")
 
@@ -152,6 +154,14 @@ class PatternGenerator(Moves):
                 with code.block(f"while m := {self._silences_name}.next_ended(s, {code.bind(pool, 'pool')}, now, key)"):
                     self._satisfy(pool, "now")
             self._watch_lead()
+
+    @contextmanager
+    def _if_live(self, pool: Pool) -> Iterator[None]:
+        with self._code.when(*self._live(pool)):
+            yield
+        if self._within_ms is not None:
+            with self._code.block("else"):
+                self._code.line(f"{self._tally_name}.drop(m, {pool.step}, {self._ts})")
 
     def _live(self, pool: Pool) -> list[str]:
         conditions = [f"{self._ts} <= m[{DEADLINE}]"] if self._within_ms is not None else []

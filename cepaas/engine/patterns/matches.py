@@ -10,6 +10,7 @@ from cepaas.engine.code import Code
 from cepaas.engine.events import NEVER_MS
 from cepaas.engine.patterns.pools import DEADLINE, SLOTS, STEP, Match, Pool, closed
 from cepaas.engine.patterns.silences import Silences, is_waiting
+from cepaas.engine.patterns.tally import Tally
 from cepaas.engine.snapshots import EventReader, EventWriter
 from cepaas.engine.state import State
 
@@ -24,6 +25,20 @@ class Matches:
     begins_with_wait: bool  # then it matters when an attempt starts, and a timer sees to that
     begin: str  # the generated function that starts an attempt
     enlisters: list[str]  # for each pool, the generated function that lists a match there
+    tally: Tally
+
+    def steps(self, states: Iterable[State]) -> list[tuple[int, int]]:
+        """For each step, how many matches wait there and how many have expired there. Sweep first.
+
+        An attempt that has not begun is not counted. Expiries are not saved: they start from zero at a restart.
+        """
+        waiting: list[set[int]] = [set() for _ in self.tally.expired]
+        for state in states:
+            for pool in self.pools:
+                for match in _listed(state, pool):
+                    if self.tally.lacks(match, pool.step) and any(slot is not None for slot in match[SLOTS:]):
+                        waiting[pool.step].add(id(match))
+        return list(zip(map(len, waiting), self.tally.expired, strict=True))
 
     def excuse(self, state: State, start_ms: int, end_ms: int) -> None:
         for pool in self.pools:
@@ -36,6 +51,9 @@ class Matches:
         if self.lead is not None and now_ms > state[self.lead][DEADLINE] and not self.begins_with_wait:
             self.code.namespace[self.begin](state, now_ms, None)
         for pool in self.pools:
+            for match in _listed(state, pool):
+                if now_ms > match[DEADLINE]:
+                    self.tally.drop(match, pool.step, now_ms)
             _drop_stale(state, pool, now_ms)
         matches = self._all(state)
         held = len(matches)

@@ -8,6 +8,7 @@ from cepaas.engine.events import NEVER_MS, TS
 from cepaas.engine.patterns.pools import DEADLINE, SLOTS, STEP, Pool, closed, plan_pools
 from cepaas.engine.patterns.silences import Silences
 from cepaas.engine.patterns.slots import Slots
+from cepaas.engine.patterns.tally import Tally
 from cepaas.engine.selection import Selector
 from cepaas.engine.state import Instances
 from cepaas.engine.values import Values
@@ -36,6 +37,8 @@ class Moves:
         self._selector = selector
         self._pools = plan_pools(code, pattern, selection, instances)
         self._slots = Slots(code, pattern.steps, self._pools, raw_streams)
+        self._tally = Tally(pattern.steps)
+        self._tally_name = code.bind(self._tally, "tally")
         self._now = "now"
         self._postponed: set[int] = set()  # the `every` groups whose new attempts wait until the event has passed
 

@@ -6,9 +6,9 @@ their matches, last step first. Those that take it are listed again, so the one 
 
 from contextlib import nullcontext
 
-from cepaas.engine.events import TS
+from cepaas.engine.events import NEVER_MS, TS
 from cepaas.engine.patterns.generator import PatternGenerator
-from cepaas.engine.patterns.pools import STEP, Pool
+from cepaas.engine.patterns.pools import DEADLINE, STEP, Pool
 from cepaas.engine.state import Arrival
 
 
@@ -31,6 +31,9 @@ class SequenceGenerator(PatternGenerator):
         pools = [pool for pool in self._pools if pool.step == step and pool.capture.stream.name == stream]
         with code.when(place):
             code.line(f"m = {place}.pop()")
+            if self._within_ms is not None:
+                with code.when(f"{self._ts} > m[{DEADLINE}]"):
+                    code.line(f"{self._tally_name}.drop(m, {step}, {self._ts})")
             for pool in pools:
                 free = [f"m[{pool.slot}] is None"] if self._steps[step].operator else []
                 with code.when(*self._live(pool), *free), code.when(self._values(pool).test(pool.capture.condition)):
@@ -62,7 +65,9 @@ class SequenceGenerator(PatternGenerator):
 
     def _begin(self) -> None:
         """Either nothing has happened yet, or the youngest match is overdue, and so all are."""
-        self._code.line(*(f"{self._place(step)}.clear()" for step in range(len(self._steps))))
+        for step in range(len(self._steps)):
+            with self._code.when(self._place(step)):
+                self._code.line(f"{self._tally_name}.drop({self._place(step)}.pop(), {step}, {NEVER_MS})")
         super()._begin()
 
     def _enlist_from(self, match: str, first: int) -> None:
