@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from cepaas.engine import Event, Runtime
+from cepaas.engine import Backfill, Event, Runtime
 from cepaas.formats.records import Entry, ReadingWarning, RecordReader
 from cepaas.formats.values import Unreadable
 from cepaas.language import App, parse
@@ -32,13 +32,16 @@ def replay(source: str, records: Iterable[Mapping[str, Any]], language: str = "s
     reasons: list[str] = []
     refused = 0
 
-    def set_aside(number: int, error: Unreadable) -> None:
+    def warn(reason: str) -> None:
         nonlocal refused
         refused += 1
         if refused <= WARNINGS_MAX:
-            reasons.append(f"record {number} was set aside: {error}")
+            reasons.append(reason)
 
-    Player(app, outputs.extend).play(RecordReader(app.inputs, set_aside).entries(enumerate(records, 1)))
+    def set_aside(number: int, error: Unreadable) -> None:
+        warn(f"record {number} was set aside: {error}")
+
+    Player(app, outputs.extend, warn=warn).play(RecordReader(app.inputs, set_aside).entries(enumerate(records, 1)))
     if refused > WARNINGS_MAX:
         reasons.append(f"{refused - WARNINGS_MAX} more records were set aside")
     for reason in reasons:
@@ -49,7 +52,15 @@ def replay(source: str, records: Iterable[Mapping[str, Any]], language: str = "s
 class Player:
     """Feeds the engine in batches, and hands each batch's output records to `emit`."""
 
-    def __init__(self, app: App, emit: Callable[[list[Record]], object], *, evidence: bool = False) -> None:
+    def __init__(
+        self,
+        app: App,
+        emit: Callable[[list[Record]], object],
+        *,
+        evidence: bool = False,
+        warn: Callable[[str], object] = lambda reason: None,
+    ) -> None:
+        self._warn = warn
         self.readings = 0
         self.went_back = 0  # entries whose time was behind the clock
         self._app = app
@@ -87,12 +98,18 @@ class Player:
         self._pending.clear()
         self._publish(runtime, outputs)
         self._publish(runtime, runtime.advance(self._now_ms))
+        for reason, reading in runtime.take_faults():
+            self._warn(f'a reading of "{reading[0]}" at {reading[1]} was set aside: {reason}' if reading else reason)
 
     def _publish(self, runtime: Runtime, outputs: list[Event]) -> None:
         if not outputs:
             return
         data = runtime.data
         records = [{"stream": event[0], "ts": event[1], "data": data(event)} for event in outputs]
+        if self._app.event_time:
+            for record, event in zip(records, outputs, strict=True):
+                if type(event) is Backfill:
+                    record["backfill"] = True
         if self._evidence:
             for record, event in zip(records, outputs, strict=True):
                 causes, cut = runtime.evidence(event)

@@ -84,7 +84,7 @@ def _replay(app: App, source: io.FileIO, name: str, options: Options | None, evi
         sys.stdout.buffer.write(encode(records))
         sys.stdout.buffer.flush()
 
-    player = Player(app, write, evidence=evidence)
+    player = Player(app, write, evidence=evidence, warn=report.note)
 
     def before_read(bytes_read: int) -> None:
         player.flush()  # a live pipe may be silent for long, and an alarm must not wait for it

@@ -4,8 +4,9 @@ It has no sockets, threads or wall clock: events and times come in as arguments 
 events give the same outputs however they are batched and wherever a snapshot interrupts them.
 """
 
-from cepaas.engine.events import Event
+from cepaas.engine.events import Event, Fault
+from cepaas.engine.eventtime import Backfill
 from cepaas.engine.runtime import Runtime
 from cepaas.engine.snapshots import SnapshotError
 
-__all__ = ["Event", "Runtime", "SnapshotError"]
+__all__ = ["Backfill", "Event", "Fault", "Runtime", "SnapshotError"]

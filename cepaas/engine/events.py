@@ -7,10 +7,17 @@ rest of it is the caller's own business. The origin of an event that
 a query made is its evidence.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 Event = tuple[Any, ...]
 
 STREAM, TS, ORIGIN, VALUES = range(4)
 
 NEVER_MS = 2**62
+
+
+class Fault(NamedTuple):
+    """Something that went wrong without stopping the app."""
+
+    reason: str
+    reading: Event | None = None  # as it arrived, where one was set aside

@@ -2,7 +2,7 @@
 
 from cepaas.engine import windows
 from cepaas.language import graph
-from cepaas.language.plan import App, Join, Query, Rows, Scan
+from cepaas.language.plan import App, Join, Query, Rows, Scan, is_inner
 
 
 class Flow:
@@ -12,7 +12,8 @@ class Flow:
         for name, writers in graph.writers(app).items():
             if any(query.rate or self.collects(query) for query in writers):
                 self.chunked.add(name)
-            if any(map(self._holds_back, writers)):
+            # In event time, a stream may come from a key whose clock is behind its reader's.
+            if any(map(self._holds_back, writers)) or (app.event_time and writers and not is_inner(name)):
                 self._held_back.add(name)
 
     def collects(self, query: Query) -> bool:

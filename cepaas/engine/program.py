@@ -10,13 +10,13 @@ from functools import partial
 from cepaas.engine import producers, windows
 from cepaas.engine.aggregates import Removal
 from cepaas.engine.code import Code
-from cepaas.engine.events import STREAM, TS
+from cepaas.engine.events import STREAM, TS, Fault
 from cepaas.engine.flow import Flow
 from cepaas.engine.joins import JoinGenerator
 from cepaas.engine.lookups import Tables
 from cepaas.engine.patterns import PatternGenerator, SequenceGenerator
 from cepaas.engine.rates import Limiter
-from cepaas.engine.routing import Reader, Routing
+from cepaas.engine.routing import Entry, Reader, Routing
 from cepaas.engine.selection import Outlet, Selector
 from cepaas.engine.sinks import Passing
 from cepaas.engine.state import Arrival, Instances
@@ -32,7 +32,8 @@ class Program:
     def __init__(self, app: App, timers: Timers) -> None:
         self.code = code = Code()
         self.instances: list[Instances] = []
-        self.faults: list[str] = []  # what went wrong without stopping the app
+        self.entries: dict[str, dict[int, Entry]] = {}  # in event time, by stream and partition
+        self.faults: list[str | Fault] = []  # what went wrong without stopping the app
         self.tables = Tables(code, self.faults.append)
         self._routing = Routing(code)
         self.keys = self._routing.keys
@@ -49,7 +50,7 @@ class Program:
 
         read = dict.fromkeys(stream.name for query in app.queries for stream in query.source.streams)
         inlined = [name for name in read if name in app.inputs]
-        if len(inlined) > _INLINED_STREAMS_MAX:
+        if len(inlined) > _INLINED_STREAMS_MAX or app.event_time:
             inlined = []
         self._functions = {name: f"deliver{number}" for number, name in enumerate(read) if name not in inlined}
 
@@ -62,7 +63,8 @@ class Program:
             if receive:
                 self._routing.add(Reader(query, receive), instances)
         self._write_streams()
-        self._write_feed(inlined)
+        if not app.event_time:
+            self._write_feed(inlined)
         code.run()
 
     def start(self, now_ms: int) -> None:
@@ -139,7 +141,11 @@ class Program:
             chunked = stream in self._flow.chunked
             parameters = ["rows" if chunked else "e", "now", *(["key"] if is_inner(stream) else [])]
             with self.code.function(name, *parameters, exactly=True):
-                self._routing.deliver(Arrival(self.code, stream, "now", chunked))
+                if self._app.event_time and not is_inner(stream):
+                    self.entries[stream] = self._routing.write_entries(stream, chunked)
+                    self.code.line(f"cross({self.code.constant(stream)}, {'rows' if chunked else '(e,)'}, now)")
+                else:
+                    self._routing.deliver(Arrival(self.code, stream, "now", chunked))
 
     def _write_feed(self, inlined: list[str]) -> None:
         code, now = self.code, f"e[{TS}]"

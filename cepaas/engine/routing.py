@@ -18,11 +18,28 @@ from cepaas.language.plan import Faults, Partition, Query, is_inner
 _INDEXED_READERS_MIN = 8
 _INDEX_ENTRIES_MAX = 1_000_000
 
+SHARED = -1  # in place of a partition's number, for the queries outside partitions
+
 
 @dataclass(frozen=True, slots=True)
 class Reader:
     query: Query
     receive: Callable[[Arrival], None]
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """In event time, the way by which a stream reaches one partition, a key at a time."""
+
+    partition: int
+    function: str  # generated, of (e or rows, now, key)
+    chunked: bool
+    keys: str | None  # a generated function of (e, now), which gives the event's keys
+    broadcast: bool  # the stream reaches every key
+
+
+def domain_of(query: Query) -> int:
+    return query.partition.number if query.partition else SHARED
 
 
 class Routing:
@@ -53,6 +70,30 @@ class Routing:
             readers = list(run)
             with self._route(arrival, readers[0].query.partition) as routed:
                 self._offer(routed, readers)
+
+    def write_entries(self, stream: str, chunked: bool) -> dict[int, Entry]:
+        by_partition = defaultdict(list)
+        for reader in self._readers[stream]:
+            by_partition[domain_of(reader.query)].append(reader)
+        arrival = Arrival(self._code, stream, "now", chunked)
+        return {number: self._write_entry(arrival, number, readers) for number, readers in by_partition.items()}
+
+    def _write_entry(self, arrival: Arrival, number: int, readers: list[Reader]) -> Entry:
+        code, partition, keys = self._code, readers[0].query.partition, None
+        key = dict(partition.keys).get(arrival.stream) if partition else None
+        broadcast = partition is not None and key is None
+        if key is not None:
+            with code.function("keys_of", "e", "now") as keys:
+                code.line(f"found = {arrival.values.value(key)}")
+                code.line(f"return () if found is None else {'found' if isinstance(key, Ranges) else '(found,)'}")
+        with code.function("enter", "rows" if arrival.chunked else "e", "now", "key") as function:
+            if any(isinstance(reader.query.source, Faults) for reader in readers):
+                code.line("faults_before = len(faults)")
+            if partition and not broadcast:
+                self._note_key(partition, "now")
+            with code.when(f"key in {self._key_sets[number]}" if broadcast else None):
+                self._offer(arrival, readers)
+        return Entry(number, function, arrival.chunked, keys, broadcast)
 
     def _offer(self, arrival: Arrival, readers: list[Reader]) -> None:
         """Many queries that each want one value of a column (`patient == 'p7'`) are found by that value."""

@@ -6,7 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 from cepaas.engine import attributes, evidence
-from cepaas.engine.events import ORIGIN, STREAM, TS, Event
+from cepaas.engine.events import NEVER_MS, ORIGIN, STREAM, TS, Event, Fault
+from cepaas.engine.eventtime import Driver, saving
 from cepaas.engine.program import Program
 from cepaas.engine.resends import Resends
 from cepaas.engine.snapshots import FORMAT_VERSION, EventReader, EventWriter, SnapshotError, without_collection
@@ -34,10 +35,11 @@ class Runtime:
         self._program = Program(app, self._timers)
         self._namespace = self._program.code.namespace
         self._namespace.update(outputs=self._outputs, next_uuid=self._uuid)
-        self._feed = self._namespace["feed"]
         self._queries = self._program.instances
         self._program.start(start_ms)
-        self._sweeper = Sweeper(self._queries)
+        self._driver = Driver(app, app.event_time, self._program, self._timers, start_ms) if app.event_time else None
+        self._feed = self._driver.feed if self._driver else self._namespace["feed"]
+        self._sweeper = Sweeper([] if self._driver else self._queries)  # a driver sweeps each key by its own clock
 
     @property
     def source(self) -> str:
@@ -47,6 +49,8 @@ class Runtime:
     @property
     def due_ms(self) -> int:
         """The earliest time at which `advance` has anything to do."""
+        if self._driver:
+            return self._driver.domains.due_ms
         return min(self._timers.heap[0][0], self._sweeper.due_ms)
 
     def feed(self, events: Sequence[Event]) -> list[Event]:
@@ -62,13 +66,16 @@ class Runtime:
     def advance(self, now_ms: int) -> list[Event]:
         """Move the clock. Every timer on the way fires at its own time."""
         self.now_ms = max(self.now_ms, now_ms)
-        self._timers.fire(self.now_ms)
+        if self._driver:
+            self._driver.advance(self.now_ms)
+        else:
+            self._timers.fire(self.now_ms)
         self._sweeper.note(0, self.now_ms)
         return self._take_outputs()
 
-    def take_faults(self) -> list[str]:
+    def take_faults(self) -> list[Fault]:
         """What has gone wrong since the last call without stopping the app, and went to no fault stream."""
-        faults = self._program.faults.copy()
+        faults = [Fault(fault) if isinstance(fault, str) else fault for fault in self._program.faults]
         self._program.faults.clear()
         return faults
 
@@ -77,6 +84,9 @@ class Runtime:
 
     def excuse(self, start_ms: int, end_ms: int, grace_ms: int) -> None:
         """Nothing could be heard in this period. Rules about silence do not count it, and then give some grace."""
+        if self._driver:
+            self._driver.excuse(start_ms, end_ms, grace_ms)
+            return
         self._timers.grace_ms = max(self._timers.grace_ms, end_ms + grace_ms)
         for instances in self._queries:
             if instances.on_outage:
@@ -98,25 +108,28 @@ class Runtime:
     def held(self) -> int:
         """About how many events, matches and keys the app holds. It sweeps first, so it is not cheap."""
         self._sweeper.sweep(self.now_ms, everything=True)
-        return self._sweeper.held + sum(map(len, self._program.keys.values())) + self.resends.sweep(self.now_ms)
+        held = self._driver.held() if self._driver else self._sweeper.held
+        return held + sum(map(len, self._program.keys.values())) + self.resends.sweep(self.now_ms)
 
     @without_collection()
     def snapshot(self) -> Snapshot:
         """The whole state as plain data, in terms of the plan and not of the generated code."""
         self.held()
         events = EventWriter(self.app.inputs)
+        timers = [timer for domain in self._driver.domains for timer in domain.timers] if self._driver else None
         return {
             "format": FORMAT_VERSION,
             "now_ms": self.now_ms,
             "grace_ms": self._timers.grace_ms,
             "seed": self._seed,
             "uuids": self._uuids,
-            "timers": self._timers.pending,
+            "timers": self._timers.pending if timers is None else [timer for timer in timers if timer[0] < NEVER_MS],
             "resends": self.resends.dump(),
             "partitions": [[number, list(keys)] for number, keys in self._program.keys.items()],
             "queries": [
                 [[key, each.dump(state, events)] for key, state in each.states.items()] for each in self._queries
             ],
+            "event_time": self._driver and saving.dump(self._driver, events),
             "raw_events": events.raw,
             "derived_events": events.derived,
         }
@@ -158,6 +171,8 @@ class Runtime:
         gone = {key for _, key in dropped} - {saved[0] for instances in snapshot["queries"] for saved in instances}
         for _, keys in snapshot["partitions"]:
             keys[:] = [key for key in keys if key not in gone]
+        if self._driver:
+            saving.erase(snapshot, erased, {saved[0] for instances in snapshot["queries"] for saved in instances})
         snapshot["raw_events"] = [blank(event) if erased(event) else event for event in snapshot["raw_events"]]
         return self.restore(self.app, snapshot)
 
@@ -174,6 +189,8 @@ class Runtime:
             partition, old_partition = app.queries[number].partition, old.queries[old_number].partition
             if partition and old_partition and partition.number in self._program.keys:
                 self._program.keys[partition.number].update(dict.fromkeys(old_keys.pop(old_partition.number, ())))
+        if clocks := snapshot.get("event_time"):
+            saving.load(clocks, self._driver, self._program, events, saving.successors(old, app, carried), carried)
         self._program.start(self.now_ms)
 
         numbers = {old_number: number for number, old_number in carried.items()}

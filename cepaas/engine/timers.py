@@ -2,6 +2,7 @@
 
 import heapq
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from cepaas.engine.events import NEVER_MS
@@ -13,6 +14,7 @@ class Timers:
     def __init__(self, on_due: Callable[[int, int, int, Any], None]) -> None:
         self.heap: list[Timer] = [(NEVER_MS, 0, 0, None)]  # never empty, so that the next one is `[0]`
         self.grace_ms = -NEVER_MS  # no rule about silence fires before this time
+        self.keep: Callable[[Timer], None] = partial(heapq.heappush, self.heap)  # in event time, each key has a heap
         self._on_due = on_due
         self._firing: int | None = None  # the query whose timer is running
 
@@ -22,13 +24,19 @@ class Timers:
 
     def schedule(self, due_ms: int, query: int, timer: int, key: Any) -> None:
         if due_ms < NEVER_MS:
-            heapq.heappush(self.heap, (due_ms, query, timer, key))
+            self.keep((due_ms, query, timer, key))
 
     def fire(self, now_ms: int) -> None:
         heap, now_ms = self.heap, min(now_ms, NEVER_MS - 1)
         while heap[0][0] <= now_ms:
             due_ms, self._firing, timer, key = heapq.heappop(heap)
             self._on_due(due_ms, self._firing, timer, key)
+        self._firing = None
+
+    def run(self, timer: Timer) -> None:
+        """Fire one that was kept elsewhere."""
+        self._firing = timer[1]
+        self._on_due(*timer)
         self._firing = None
 
     def precedes_timers_of(self, query: int) -> bool:

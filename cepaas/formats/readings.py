@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
+from cepaas.formats.instants import to_long_time
 from cepaas.formats.values import CONVERTERS, Unreadable, show
-from cepaas.language.schema import Schema
+from cepaas.language.schema import Schema, Type
 
 Values = tuple[Any, ...]  # one reading: a typed value or None for each attribute, in the schema's order
 
@@ -28,6 +29,8 @@ class Fitter:
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
         self._converters = [(name, CONVERTERS[kind]) for name, kind in schema.attributes]
+        if (column := schema.time_column) is not None and schema.attributes[column].type is Type.LONG:
+            self._converters[column] = (schema.names[column], to_long_time)
         self._names = frozenset(schema.names)
         # Attributes that differ only in case can be told apart only by their exact names.
         uses = Counter(map(fold, schema.names))

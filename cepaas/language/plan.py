@@ -208,6 +208,12 @@ class Unique:
 
 
 @dataclass(frozen=True, slots=True)
+class EventTime:
+    lateness_ms: int
+    backfill_ms: int
+
+
+@dataclass(frozen=True, slots=True)
 class App:
     streams: dict[str, Schema]  # all of them
     inputs: dict[str, Schema]  # the raw streams: read by some query, and inserted into by none
@@ -216,6 +222,7 @@ class App:
     warnings: tuple[Advice, ...] = ()
     exports: dict[str, Schema] = field(default_factory=dict)  # the outputs that the tenant's other apps may read
     unique: dict[str, Unique] = field(default_factory=dict)  # by input
+    event_time: EventTime | None = None  # without it, queries run on the time of arrival
 
 
 def is_inner(stream: str) -> bool:

@@ -32,6 +32,7 @@ class Schema:
 
     name: str
     attributes: tuple[Attribute, ...]
+    time_column: int | None = None  # of a raw stream in an event-time app: where a reading gives its own time
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -11,7 +11,7 @@ from cepaas.engine import Event, Runtime
 from cepaas.language import parse
 from cepaas.pipeline import origins
 from cepaas.pipeline.describer import Describer
-from cepaas.pipeline.outputs import Document
+from cepaas.pipeline.outputs import DeadLetter, Document, digest
 from cepaas.queue.records import Deploy
 
 NEVER_MS = 2**63
@@ -30,6 +30,7 @@ class DeploymentState(msgspec.Struct):
     counts: dict[str, tuple[int, int]]
     stop: Stop | None = None
     paused_ms: int | None = None
+    letters: int = 0
 
 
 class Deployment:
@@ -46,6 +47,7 @@ class Deployment:
         self._seed = f"{tenant}/{deploy.app}/{deploy.sequence}"
         self._paused_ms = start_ms if deploy.paused else None
         self._describer = Describer(tenant, deploy, past.counts if isinstance(past, DeploymentState) else {})
+        self._letters = past.letters if isinstance(past, DeploymentState) else 0
         self._runtime: Runtime | None
         if isinstance(past, DeploymentState):
             self.stop, self._paused_ms = past.stop, past.paused_ms
@@ -83,7 +85,7 @@ class Deployment:
     def snapshot(self) -> DeploymentState:
         runtime = self._runtime and self._runtime.snapshot()
         stop = self.stop and msgspec.structs.replace(self.stop)
-        return DeploymentState(self.deploy, runtime, dict(self._describer.counts), stop, self._paused_ms)
+        return DeploymentState(self.deploy, runtime, dict(self._describer.counts), stop, self._paused_ms, self._letters)
 
     def run(self, now_us: Callable[[], int]) -> list[Document]:
         """Feed the inbox to the app, then fire its timers, as far as its lifetime goes."""
@@ -98,6 +100,18 @@ class Deployment:
             outputs += runtime.advance(until_ms)
         self.outputs += len(outputs)
         return self._describer.describe(runtime, outputs, now_us()) if outputs else []
+
+    def take_letters(self) -> list[DeadLetter]:
+        """What the app has set aside. Faults come in the same order in every run, so their count names them."""
+        letters, runtime = [], self._runtime
+        for reason, reading in runtime.take_faults() if runtime else ():
+            self._letters += 1
+            letter = DeadLetter(digest(self._seed, self._letters), self.clock_ms, reason, app=self.deploy.app)
+            if runtime and reading:
+                payload = msgspec.json.encode(runtime.data(reading))
+                letter = letter._replace(ts_ms=reading[1], payload=payload, device=reading[2][0], stream=reading[0])
+            letters.append(letter)
+        return letters
 
     def end(self, stop: Stop) -> None:
         """Its state goes. After a fault that may be half changed, and an alarm raised from it could be a false one."""

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from operator import attrgetter
 
-from cepaas.engine import Event, Runtime
+from cepaas.engine import Backfill, Event, Runtime
 from cepaas.engine.evidence import END, EVIDENCE_MAX
 from cepaas.pipeline.outputs import Document, Evidence, Timing, digest
 from cepaas.queue.records import Deploy
@@ -40,6 +40,7 @@ class Describer:
                     data=data(output),
                     evidence=evidence,
                     evidence_truncated=cut,
+                    backfill=type(output) is Backfill,
                     timing=Timing(arrived_us, ingested_us, detected_us),
                 )
             )

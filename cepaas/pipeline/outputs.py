@@ -37,6 +37,7 @@ class Document(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     data: dict[str, Any]
     evidence: list[Evidence]
     evidence_truncated: bool = False
+    backfill: bool = False
     timing: Timing  # last, so that `notified` can be added to the finished text
 
 

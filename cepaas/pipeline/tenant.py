@@ -145,6 +145,7 @@ class Pipeline:
                 yield from self.suspend(deployment.deploy.app, f"it failed with {type(error).__name__}", error)
                 continue
             yield from events
+            yield from deployment.take_letters()
             for document in documents if deployment.app.exports else ():
                 if document.stream in deployment.app.exports:
                     for ordinal, ((reason, payload), app) in enumerate(self._router.export(document, until_ms)):
@@ -181,6 +182,7 @@ class Pipeline:
             try:
                 new = Deployment(self.tenant, change, self.clock_ms, self.deployments.get(change.app))
                 self._arrange(self.deployments | {change.app: new})
+                yield from new.take_letters()
             except Exception as error:  # the core has checked it, so this is our fault. The old version runs on.
                 reason = f'version {change.version} of app "{change.app}" could not start: {error}'
                 letter_id = digest(self.tenant, change.app, change.version, change.sequence)

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from cepaas.engine import Runtime
+from cepaas.engine import Backfill, Runtime
 from cepaas.formats.records import RecordReader
 
 
@@ -40,4 +40,5 @@ def drive(app, records, chaos=None):
 def record_of(runtime, output):
     causes, cut = runtime.evidence(output)
     evidence = [{"stream": cause[0], "ts": cause[1], "data": runtime.data(cause)} for cause in causes]
-    return {"stream": output[0], "ts": output[1], "data": runtime.data(output), "evidence": evidence, "cut": cut}
+    record = {"stream": output[0], "ts": output[1], "data": runtime.data(output), "evidence": evidence, "cut": cut}
+    return record | {"backfill": True} if type(output) is Backfill else record

@@ -63,7 +63,7 @@ def test_a_duplicate_key_is_reported_and_the_first_row_stands():
     runtime = Runtime(app, 0)
     [alarm] = runtime.feed(events_of(app, [limit(1, "ann", 100), limit(2, "ann", 50), pulse(3, "ann", 130)]))
     assert runtime.data(alarm)["high"] == 100
-    assert runtime.take_faults() == ['table "Limits" already has a row with this primary key']
+    assert runtime.take_faults() == [('table "Limits" already has a row with this primary key', None)]
 
 
 def test_a_fault_stream_gets_the_event_that_failed():

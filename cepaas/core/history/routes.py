@@ -44,6 +44,7 @@ class ComplexEvent(BaseModel):
     data: dict[str, Any]
     evidence: list[Evidence]
     evidence_truncated: bool = Field(False, description="Whether some of the evidence was left out.")
+    backfill: bool = Field(False, description="Whether it comes from a backlog that restarted its key's clock.")
     timing: Timing
 
 

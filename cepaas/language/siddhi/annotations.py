@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from cepaas.language import limits
 from cepaas.language.errors import Advice, suggest
-from cepaas.language.plan import Unique
-from cepaas.language.schema import Schema
+from cepaas.language.plan import EventTime, Unique
+from cepaas.language.schema import Schema, Type
 from cepaas.language.siddhi import literals
 from cepaas.language.siddhi.scopes import column_of
 from cepaas.language.siddhi.syntax import Node
@@ -14,10 +14,8 @@ from cepaas.language.siddhi.values import qualified_name
 # These describe an app or tune Siddhi's threads. No result depends on them.
 _HARMLESS = ("app:name", "app:description", "app:statistics", "app:playback", "async", "info")
 _OF_TABLES = ("primarykey", "index")
-_OF_STREAMS = ("unique", "export", "onerror")
+_OF_STREAMS = ("unique", "export", "onerror", "time")
 _UNSUPPORTED = {
-    "app:eventtime": "queries run on the time of arrival",
-    "time": "queries run on the time of arrival",
     "source": "devices publish to the stream's MQTT topic",
     "sink": "subscribe to the stream's MQTT topic",
     "purge": "a key's state is freed when it holds nothing",
@@ -32,7 +30,7 @@ def review(statement: Node) -> Iterator[Advice]:
             raise annotation.at.unsupported(f"@{name}", _UNSUPPORTED[name.lower()])
         if name.lower() in _OF_STREAMS and statement.kind != "stream_definition":
             raise annotation.at.error("invalid", f'@{name} describes a stream; put it before a "define stream"')
-        if name.lower() not in (known := (*_OF_STREAMS, *_OF_TABLES, *_HARMLESS)):
+        if name.lower() not in (known := (*_OF_STREAMS, *_OF_TABLES, *_HARMLESS, "app:eventtime")):
             yield annotation.at.advice("unknown-annotation", f"@{name} means nothing here; {suggest(name, known)}")
 
 
@@ -73,3 +71,22 @@ def unique(annotation: Node, stream: Schema) -> Unique:
     elif within:
         values, duration_ms = limits.UNIQUE_VALUES_MAX, literals.quoted_duration_ms(within)
     return Unique(stream.attributes[column], column, values, duration_ms)
+
+
+def event_time(annotation: Node) -> EventTime:
+    durations_ms = {"lateness": 0, "backfill": limits.BACKFILL_MS_DEFAULT}
+    for name, text in properties(annotation, *durations_ms).items():
+        durations_ms[name] = 0 if text.text == "0" else literals.quoted_duration_ms(text)
+        if durations_ms[name] > limits.EVENT_TIME_MS_MAX:
+            raise text.at.error("limit", f"the {name} may be at most {limits.EVENT_TIME_MS_MAX // 86_400_000} days")
+    return EventTime(*durations_ms.values())
+
+
+def time_column(annotation: Node, stream: Schema) -> int:
+    given = properties(annotation, "attribute")
+    if not given:
+        raise annotation.at.error("invalid", "@time needs an attribute, as in @time('taken')")
+    kind, column = column_of(stream, given["attribute"])
+    if kind in (Type.BOOL, Type.FLOAT):
+        raise given["attribute"].at.error("type", f"a {kind} cannot hold a time; declare it long, double or string")
+    return column

@@ -1,11 +1,13 @@
 """A whole app: its definitions, partitions and queries."""
 
+from dataclasses import replace
+
 from cepaas.language import limits
 from cepaas.language.errors import Advice
 from cepaas.language.expressions import Expression, Ranges
 from cepaas.language.functions import as_key
 from cepaas.language.operators import converted
-from cepaas.language.plan import App, Faults, Partition, Query, Rows, Scan, Unique, is_inner
+from cepaas.language.plan import App, EventTime, Faults, Partition, Query, Rows, Scan, Unique, is_inner
 from cepaas.language.schema import Schema, Type
 from cepaas.language.siddhi import annotations, definitions, outputs, selections, syntax
 from cepaas.language.siddhi.catalog import Catalog, name_in_plan, rows_of
@@ -33,6 +35,7 @@ class _AppBuilder:
             self._warnings += annotations.review(statement)
         statements = tree.all("stream_definition", "other_definition")
         defined = [query for statement in statements if (query := definitions.define(catalog, statement))]
+        event_time = self._event_time(tree)
         for statement in tree.all("query", "partition"):
             if statement.kind == "query":
                 self._add_query(statement, None)
@@ -55,7 +58,22 @@ class _AppBuilder:
             warnings=tuple(self._warnings),
             exports=self._exports(tree, written),
             unique=self._unique(tree, written),
+            event_time=event_time,
         )
+
+    def _event_time(self, tree: Node) -> EventTime | None:
+        """Also marks the streams' time columns, so it comes before any query reads them."""
+        found = [each for statement in tree.children if (each := annotations.find(statement, "app:eventtime"))]
+        if len(found) > 1:
+            raise found[1].at.error("invalid", "the app already has @app:eventTime; keep one")
+        for stream, annotation in self._annotated(tree, "time"):
+            column = annotations.time_column(annotation, stream)
+            if found:
+                self._catalog.streams[stream.name] = replace(stream, time_column=column)
+            else:
+                hint = "@time has no effect until the app has @app:eventTime(lateness='5 sec')"
+                self._warnings.append(annotation.at.advice("unknown-annotation", hint))
+        return annotations.event_time(found[0]) if found else None
 
     def _annotated(self, tree: Node, name: str) -> list[tuple[Schema, Node]]:
         found = ((each["NAME"].text, annotations.find(each, name)) for each in tree.all("stream_definition"))
@@ -110,6 +128,8 @@ class _AppBuilder:
         selection, output = selections.selection(node, scope, f"{name}/write" if table else name, catalog.tables)
         if name in catalog.closed or name.startswith("!"):
             raise target.at.error("invalid", f'"{name}" makes its own events; insert into another stream')
+        if name in catalog.streams and catalog.streams[name].time_column is not None:
+            raise target.at.error("invalid", f'"{name}" has @time, which is for raw streams; drop it')
         if table is None:
             outputs.require_same(target["stream_name"], catalog.streams.setdefault(name, output), output)
         write = outputs.table_write(catalog, target, table, output) if table else None
