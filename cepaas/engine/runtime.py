@@ -208,8 +208,8 @@ class Runtime:
 
     def _on_timer(self, due_ms: int, query: int, timer: int, key: Any) -> None:
         instances = self._queries[query]
-        if key in instances.states:
-            self._namespace[instances.on_timer[timer]](instances.states[key], due_ms, key)
+        if (state := instances.find(key)) is not None:
+            self._namespace[instances.on_timer[timer]](state, due_ms, key)
 
     def _uuid(self) -> str:
         self._uuids += 1

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from cepaas.engine.code import Code
-from cepaas.engine.snapshots import EventReader, EventWriter
+from cepaas.engine.snapshots import EventReader, EventWriter, without_collection
 from cepaas.engine.timers import Timers
 from cepaas.engine.values import Values
 from cepaas.language.expressions import Expression
@@ -41,7 +41,6 @@ class Instances:
         self.timers = timers
         self.number = number
         self.partitioned = partitioned
-        self.states: dict[Any, State] = {}
         self.parts: dict[str, Part] = {}
         self.lifetime_ms: int | None = None  # after which state goes stale without any event
         self.on_timer: dict[int, str] = {}  # generated functions of (s, now, key)
@@ -50,6 +49,23 @@ class Instances:
         self.eager = False  # an instance starts when its key is first seen, whether or not it takes that event
         self._code = code
         self._cells: list[str] = []
+        self._awake: dict[Any, State] = {}
+        # Restored keys are rebuilt when first needed, so that the first alarm after a restart waits for one, not all.
+        self._asleep: dict[Any, tuple[dict[str, Any], EventReader]] = {}
+
+    @property
+    def states(self) -> dict[Any, State]:
+        """All of them, by key."""
+        if self._asleep:
+            with without_collection():
+                for key in list(self._asleep):
+                    self.find(key)
+        return self._awake
+
+    def find(self, key: Any) -> State | None:
+        if key in self._asleep:
+            self._rebuild(key, *self._asleep.pop(key), now_ms=0)  # only an eager instance looks at the time
+        return self._awake.get(key)
 
     @property
     def stateful(self) -> bool:
@@ -72,7 +88,8 @@ class Instances:
         """Call once every part has claimed its cells."""
         code = self._code
         if self.stateful:
-            self._states = code.bind(self.states, "states")
+            self._states = code.bind(self._awake, "states")
+            self._obtain = code.bind(self._find_or_create, "obtain")
             self._only = code.bind(None, "state")
             with code.function("create", "now", "key") as self._create:
                 code.line(f"s = [{', '.join(self._cells)}]")
@@ -82,15 +99,24 @@ class Instances:
 
     def create(self, key: Any, now_ms: int) -> State:
         state: State = self._code.namespace[self._create](now_ms, key)
-        self.states[key] = state
+        self._awake[key] = state
         if not self.partitioned:
             self._code.namespace[self._only] = state
         return state
+
+    def _find_or_create(self, key: Any, now_ms: int) -> State:
+        return (self._asleep and self.find(key)) or self.create(key, now_ms)
 
     def dump(self, state: State, events: EventWriter) -> dict[str, Any]:
         return {name: part.dump(state, events) for name, part in self.parts.items()}
 
     def load(self, key: Any, saved: dict[str, Any], events: EventReader, now_ms: int) -> None:
+        if self.partitioned and not self.eager:
+            self._asleep[key] = saved, events
+        else:
+            self._rebuild(key, saved, events, now_ms)
+
+    def _rebuild(self, key: Any, saved: dict[str, Any], events: EventReader, now_ms: int) -> None:
         state = self.create(key, now_ms)
         for name, part in self.parts.items():
             part.load(state, saved[name], events)
@@ -105,7 +131,7 @@ class Instances:
         if self.stateful and self.partitioned:
             code.line(f"s = {self._states}.get(key)")
             with code.when("s is None"):
-                code.line(f"s = {self._states}[key] = {self._create}({now}, key)")
+                code.line(f"s = {self._obtain}(key, {now})")
         elif self.stateful:
             code.line(f"s = {self._only}")
 

@@ -18,7 +18,7 @@ def review(app: App) -> Iterator[Advice]:
     written = {(query.partition.number, query.output.name) for query in app.queries if query.partition}
     trimmed = {query.write.table for query in app.queries if query.write and query.write.action == "delete"}
     for query in app.queries:
-        found = [*_of_pattern(query), *_mixed_subjects(query), *_never_expires(query)]
+        found = [*_of_pattern(query), *_mixed_subjects(query), *_never_expires(query), *_drifts(query)]
         if (
             query.write
             and query.write.action == "insert"
@@ -57,6 +57,15 @@ def _never_expires(query: Query) -> Iterator[tuple[str, str]]:
     source = query.source
     if query.inserts is Rows.EXPIRED and not (isinstance(source, Join) or (isinstance(source, Scan) and source.window)):
         yield "never-expires", "only a window has expired events, so this query inserts nothing"
+
+
+def _drifts(query: Query) -> Iterator[tuple[str, str]]:
+    """An expiring row takes out the pairs that it finds then, which only in a plain join are those that it put in."""
+    if not (isinstance(join := query.source, Join) and query.selection.aggregates):
+        return
+    expires = any(side.triggers and isinstance(side.source, Scan) and side.source.window for side in join.sides)
+    if expires and any(side.outer or not side.triggers for side in join.sides):
+        yield "drifts", "pairs may never leave these aggregates; join into a stream first, and window that"
 
 
 def _mixed_subjects(query: Query) -> Iterator[tuple[str, str]]:

@@ -69,6 +69,7 @@ def test_a_mistake_is_pointed_at_and_a_remedy_offered(marked, advice):
         ("define function f[JavaScript] return int { return 1; };", "define function"),
         ("define aggregation X from HR select sum(value) as s aggregate every sec ... year;", "define aggregation"),
         ("from HR#window.frequent(2) insert into Out;", "frequent"),
+        ("from HR#window.delay(1 sec) as a join HR as b select a.value insert into Out;", "delay"),
         ("from HR#log() insert into Out;", "#log"),
         ("from HR select json:toString(patient) as p insert into Out;", "json:toString"),
         ("@sink(type='log') define stream Out (a int);", "@sink"),

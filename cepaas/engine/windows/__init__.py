@@ -4,12 +4,10 @@ from collections.abc import Callable
 
 from cepaas.engine.aggregates import Removal
 from cepaas.engine.code import Code
-from cepaas.engine.selection import Selector
-from cepaas.engine.sinks import Passing, Sink
+from cepaas.engine.sinks import Sink
 from cepaas.engine.state import Instances
 from cepaas.engine.windows import batches, sliding, unordered
 from cepaas.engine.windows.base import Unwindowed
-from cepaas.language import QueryError
 from cepaas.language.plan import Rows, Scan
 from cepaas.language.windows import (
     ChunkWindow,
@@ -50,9 +48,6 @@ _GENERATORS: dict[type, Callable[..., Unwindowed]] = {
 def generator_for(code: Code, scan: Scan, instances: Instances, sink: Sink) -> Unwindowed:
     if scan.window is None:
         return Unwindowed(code, scan, instances, sink)
-    if isinstance(scan.window, DelayWindow) and not isinstance(sink, Selector | Passing):
-        message = "a delay window in a join is not supported; delay into a stream, and join that"
-        raise QueryError(message, code="unsupported")
     return _GENERATORS[type(scan.window)](code, scan, instances, sink, scan.window)
 
 

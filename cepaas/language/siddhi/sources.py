@@ -11,6 +11,7 @@ from cepaas.language.siddhi.patterns import PatternBuilder
 from cepaas.language.siddhi.scopes import Label, PatternScope, StreamScope, written_name
 from cepaas.language.siddhi.syntax import Node
 from cepaas.language.siddhi.values import Translator, qualified_name
+from cepaas.language.windows import DelayWindow
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,6 +93,8 @@ class Sources:
         table = self.catalog.tables.get(name_in_plan(node["stream_name"], self.partition))
         if table is None:
             scan = self._scan(node)
+            if isinstance(scan.window, DelayWindow):
+                raise node.at.unsupported("a delay window in a join", "delay into a stream, and join that")
             return JoinSide(scan, outer, triggers)
         if handler := node.find("filter", "window", "processor"):
             raise handler.at.error("invalid", 'a table takes no filter or window; put the condition after "on"')
