@@ -15,7 +15,6 @@ from benchmarks.rounds import BenchmarkError, Outputs
 from benchmarks.workloads import WORKLOADS, Workload
 from cepaas.language import QueryError
 
-DEFAULT_WORKLOADS = ("filter", "fall", "fall-rare", "fall-fleet")
 BATCH_SIZE = 500  # the server feeds one commit of the queue at a time, and a busy one holds this many or more
 PAYLOAD_SIZES = (1, 100)
 
@@ -95,7 +94,7 @@ def print_decoding(workload: Workload, rounds: int) -> None:
 
 def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("workloads", nargs="*", default=DEFAULT_WORKLOADS, help=f"any of: {', '.join(WORKLOADS)}")
+    parser.add_argument("workloads", nargs="*", default=tuple(WORKLOADS), help=f"any of: {', '.join(WORKLOADS)}")
     parser.add_argument("--rounds", type=int, default=5, help="timed rounds on each side (default: %(default)s)")
     parser.add_argument("--batch-size", type=int, default=BATCH_SIZE, help="events in a call (default: %(default)s)")
     options = parser.parse_args()

@@ -101,6 +101,9 @@ class Player:
         for reason, reading in runtime.take_faults():
             self._warn(f'a reading of "{reading[0]}" at {reading[1]} was set aside: {reason}' if reading else reason)
 
+    def steps(self) -> list[tuple[str, list[tuple[int, int]]]]:
+        return self._runtime.steps() if self._runtime else []
+
     def _publish(self, runtime: Runtime, outputs: list[Event]) -> None:
         if not outputs:
             return

@@ -45,6 +45,9 @@ def run(
         DecimalMark | None, typer.Option(case_sensitive=False, help="The decimal mark, for numbers such as 1,234.")
     ] = None,
     evidence: Annotated[bool, typer.Option("--evidence", help="Add the readings behind each output.")] = False,
+    steps: Annotated[
+        bool, typer.Option("--steps", help="At the end, say how many matches wait and have expired at each step.")
+    ] = False,
 ) -> None:
     """Replay a recording through an app, and print its outputs as JSON Lines."""
     app = load_app(path)
@@ -64,7 +67,7 @@ def run(
         )
     try:
         with io.FileIO(sys.stdin.fileno(), closefd=False) if file == "-" else io.FileIO(file) as source:
-            _replay(app, source, "standard input" if file == "-" else file, options, evidence)
+            _replay(app, source, "standard input" if file == "-" else file, options, evidence, steps)
     except BrokenPipeError:
         # The reader has all it wants, as `head` does. Python flushes once more on exit, which must not fail.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -73,7 +76,7 @@ def run(
         fail(f"{error.filename or 'cepaas'}: error: {error.strerror}")
 
 
-def _replay(app: App, source: io.FileIO, name: str, options: Options | None, evidence: bool) -> None:
+def _replay(app: App, source: io.FileIO, name: str, options: Options | None, evidence: bool, steps: bool) -> None:
     status = os.fstat(source.fileno())
     report = Report(name, status.st_size if stat.S_ISREG(status.st_mode) else None)
     encode = msgspec.json.Encoder().encode_lines
@@ -100,6 +103,9 @@ def _replay(app: App, source: io.FileIO, name: str, options: Options | None, evi
     finally:
         report.hide_progress()
     report.sum_up(player.readings, player.went_back)
+    for query, counts in player.steps() if steps else ():
+        for step, (waiting, expired) in enumerate(counts, 1):
+            typer.echo(f"{query!r}, step {step}: {waiting:,} waiting, {expired:,} expired", err=True)
     if report.refused and not player.readings:
         raise typer.Exit(1)
 

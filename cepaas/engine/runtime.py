@@ -8,6 +8,7 @@ from typing import Any, Self
 from cepaas.engine import attributes, evidence
 from cepaas.engine.events import NEVER_MS, ORIGIN, STREAM, TS, Event, Fault
 from cepaas.engine.eventtime import Driver, saving
+from cepaas.engine.patterns.matches import Matches
 from cepaas.engine.program import Program
 from cepaas.engine.resends import Resends
 from cepaas.engine.snapshots import FORMAT_VERSION, EventReader, EventWriter, SnapshotError, without_collection
@@ -110,6 +111,15 @@ class Runtime:
         self._sweeper.sweep(self.now_ms, everything=True)
         held = self._driver.held() if self._driver else self._sweeper.held
         return held + sum(map(len, self._program.keys.values())) + self.resends.sweep(self.now_ms)
+
+    def steps(self) -> list[tuple[str, list[tuple[int, int]]]]:
+        """For each pattern, its query's name and how many matches wait, and have expired, at each step."""
+        self.held()
+        return [
+            (query.name, matches.steps(instances.states.values()))
+            for query, instances in zip(self.app.queries, self._queries, strict=True)
+            if isinstance(matches := instances.parts.get("pattern"), Matches)
+        ]
 
     @without_collection()
     def snapshot(self) -> Snapshot:

@@ -171,3 +171,15 @@ def test_a_replay_loads_no_web_framework_and_no_sql():
     loaded = {entry.rpartition("|")[2].strip().partition(".")[0] for entry in result.stderr.splitlines()}
     assert "msgspec" in loaded
     assert not loaded & {"fastapi", "starlette", "uvicorn", "sqlalchemy", "alembic", "sqlite3", "amqtt"}
+
+
+def test_steps_say_why_a_pattern_did_not_fire():
+    Path("rise.siddhi").write_text(
+        "define stream V (hr int); from every a=V[hr > 120] -> b=V[hr > 200] within 1 sec select b.hr insert into O;"
+    )
+    Path("in.jsonl").write_text(
+        "".join(json.dumps({"stream": "V", "ts": ts, "data": {"hr": 130}}) + "\n" for ts in (0, 10, 5_000))
+    )
+    result = cepaas("run", "rise.siddhi", "in.jsonl", "--steps")
+    assert result.stdout == ""
+    assert "'query1', step 2: 1 waiting, 2 expired" in result.stderr
