@@ -164,15 +164,24 @@ class Runtime:
     def without(self, erased: Callable[[Event], bool], blank: Callable[[Event], Event]) -> Self:
         """A runtime that has forgotten some raw events, as far as it can without changing results for the rest.
 
-        An instance that holds only such events is dropped. In any other, `blank` stands in for them.
+        An instance or a partial match that holds only such events is dropped. Elsewhere `blank` stands in for them.
         """
-        snapshot = self.snapshot()
+
+        def only_erased(events: list[Event]) -> bool:
+            (held := EventWriter(self.app.inputs)).many(events)
+            return bool(held.raw) and all(map(erased, held.raw))
+
+        if not self._driver and not any(map(erased, self.snapshot()["raw_events"])):
+            return self
         dropped = set()
         for instances in self._queries:
             for key, state in instances.states.items():
                 instances.dump(state, held := EventWriter(self.app.inputs))
                 if held.raw and all(map(erased, held.raw)):
                     dropped.add((instances.number, key))
+                elif isinstance(matches := instances.parts.get("pattern"), Matches):
+                    matches.cancel(state, only_erased)
+        snapshot = self.snapshot()
         snapshot["queries"] = [
             [saved for saved in instances if (number, saved[0]) not in dropped]
             for number, instances in enumerate(snapshot["queries"])

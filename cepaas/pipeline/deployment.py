@@ -8,7 +8,7 @@ from typing import Any, Literal
 import msgspec
 
 from cepaas.engine import Event, Runtime
-from cepaas.language import parse
+from cepaas.language import QueryError, parse
 from cepaas.pipeline import origins
 from cepaas.pipeline.describer import Describer
 from cepaas.pipeline.outputs import DeadLetter, Document, digest
@@ -39,7 +39,14 @@ class Deployment:
         self.tenant = tenant
         self.deploy = deploy
         self.clock_ms = start_ms  # that the next run goes up to
-        self.app = parse(deploy.source, language=deploy.language)
+        self._refusal: QueryError | None = None
+        try:
+            self.app = parse(deploy.source, language=deploy.language)
+        except QueryError as error:
+            if not isinstance(past, DeploymentState):
+                raise
+            # An earlier release took it. Its first run suspends it, and the tenant's other apps carry on.
+            self.app, self._refusal = parse(""), error
         self.inbox: list[Event] = []
         self.outputs = 0
         self.stop: Stop | None = None
@@ -51,9 +58,11 @@ class Deployment:
         self._runtime: Runtime | None
         if isinstance(past, DeploymentState):
             self.stop, self._paused_ms = past.stop, past.paused_ms
-            self._runtime = None if past.runtime is None else Runtime.restore(self.app, past.runtime)
+            self._runtime = None if past.runtime is None or self._refusal else Runtime.restore(self.app, past.runtime)
         elif past and past._runtime:
-            self._runtime = past._runtime.upgraded(self.app, past._paused_ms or start_ms, self._seed)
+            self._runtime = past._runtime
+            if (past.deploy.language, past.deploy.source) != (deploy.language, deploy.source):
+                self._runtime = past._runtime.upgraded(self.app, past._paused_ms or start_ms, self._seed)
             if past._paused_ms is not None and deploy.paused:
                 self._paused_ms = past._paused_ms
             elif past._paused_ms is not None:
@@ -76,7 +85,7 @@ class Deployment:
     @property
     def due_ms(self) -> int:
         if self._runtime is None:
-            return NEVER_MS
+            return 0 if self._refusal and not self.stop else NEVER_MS
         return self.expires_ms if self.deploy.paused else min(self.expires_ms, self._runtime.due_ms)
 
     def held(self) -> int:
@@ -89,6 +98,8 @@ class Deployment:
 
     def run(self, now_us: Callable[[], int]) -> list[Document]:
         """Feed the inbox to the app, then fire its timers, as far as its lifetime goes."""
+        if self._refusal and not self.stop:
+            raise self._refusal
         events, self.inbox, runtime, until_ms = self.inbox, [], self._runtime, self.clock_ms
         if runtime is None or self.deploy.paused:
             return []
@@ -120,6 +131,11 @@ class Deployment:
     def excuse(self, start_ms: int, end_ms: int) -> None:
         if self._runtime and not self.deploy.paused:
             self._runtime.excuse(start_ms, end_ms, GRACE_MS)
+
+    def share_grace(self, now_ms: int, until_ms: int) -> None:
+        """Rules that start while devices are still reconnecting wait as long as the older ones."""
+        if self._runtime and not self.deploy.paused and now_ms < until_ms:
+            self._runtime.excuse(now_ms, now_ms, until_ms - now_ms)
 
     def erase(self, device: str | None, now_ms: int) -> None:
         if self._runtime and device is None:

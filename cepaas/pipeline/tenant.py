@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from cepaas.language import links
-from cepaas.pipeline.deployment import NEVER_MS, Deployment, DeploymentState, Stop
+from cepaas.pipeline.deployment import GRACE_MS, NEVER_MS, Deployment, DeploymentState, Stop
 from cepaas.pipeline.outputs import ComplexEvent, DeadLetter, Erased, Output, Stopped, digest, server_event
 from cepaas.pipeline.router import Fault, Router, Tally
 from cepaas.queue.interface import Batch
@@ -39,6 +39,7 @@ class PipelineState(msgspec.Struct):
     sequence: int = 0
     deployments: list[DeploymentState] = []
     outage_since_ms: int | None = None
+    grace_ms: int = 0  # when the grace period of the last outage ends
 
 
 class Pipeline:
@@ -63,6 +64,7 @@ class Pipeline:
         self._watch: Watch = watch or (lambda *_: nullcontext())
         self._sequence = state.sequence
         self._outage_since_ms = state.outage_since_ms
+        self._grace_ms = state.grace_ms
         self._router = Router(self.deployments, self.tally)
 
     @property
@@ -72,7 +74,9 @@ class Pipeline:
 
     def snapshot(self) -> PipelineState:
         deployments = [deployment.snapshot() for deployment in self.deployments.values()]
-        return PipelineState(self.offset, self.clock_ms, self._sequence, deployments, self._outage_since_ms)
+        return PipelineState(
+            self.offset, self.clock_ms, self._sequence, deployments, self._outage_since_ms, self._grace_ms
+        )
 
     def apply(self, batch: Batch, ingested_us: int) -> Iterator[Output]:
         assert batch.offset == self.offset
@@ -175,13 +179,18 @@ class Pipeline:
         # The outgoing version's timers fire up to this instant, whether or not a tick happened to come first.
         yield from self.advance(change.at_us)
         if isinstance(change, Erase):
-            for deployment in self.deployments.values():
-                deployment.erase(change.device, self.clock_ms)
+            for name, deployment in self.deployments.items():
+                try:
+                    deployment.erase(change.device, self.clock_ms)
+                    deployment.share_grace(self.clock_ms, self._grace_ms)
+                except Exception as error:  # suspending it forgets everything
+                    yield from self.suspend(name, f"erasing from it failed with {type(error).__name__}", error)
             yield Erased(change.sequence, change.device, offset)
         elif isinstance(change, Deploy):
             try:
                 new = Deployment(self.tenant, change, self.clock_ms, self.deployments.get(change.app))
                 self._arrange(self.deployments | {change.app: new})
+                new.share_grace(self.clock_ms, self._grace_ms)
                 yield from new.take_letters()
             except Exception as error:  # the core has checked it, so this is our fault. The old version runs on.
                 reason = f'version {change.version} of app "{change.app}" could not start: {error}'
@@ -201,6 +210,7 @@ class Pipeline:
         yield from self.advance(outage.start_us)
         for deployment in self.deployments.values():
             deployment.excuse(start_ms, end_ms)
+        self._grace_ms = end_ms + GRACE_MS
         yield from self.advance(outage.end_us)
         since_ms = self._outage_since_ms or start_ms
         self._outage_since_ms = None if outage.ended else since_ms

@@ -36,7 +36,6 @@ class Outbox:
         self._events: list[tuple[str, ComplexEvent]] = []
         self._letters: list[history.DeadLetter] = []
         self._held_bytes = 0
-        self._erased: dict[str, list[Erased]] = {}  # those met in a turn whose messages are yet to come
 
     def add(self, tenant: str, outputs: Iterable[Output]) -> None:
         for output in outputs:
@@ -48,18 +47,11 @@ class Outbox:
             elif isinstance(output, Erased):
                 self.flush_all()
                 self.insist(partial(erasures.mark_reached, self._database, tenant, output.sequence))
-                self._erased.setdefault(tenant, []).append(output)
             if self._held_bytes >= HELD_BYTES_MAX:
                 self.flush()
 
     def add_messages(self, tenant: str, messages: Sequence[Seen]) -> None:
-        """Those of a turn, after its outputs."""
-        for erased in self._erased.pop(tenant, ()):
-            messages = [
-                (offset, ts_ms, message)
-                for offset, ts_ms, message in messages
-                if offset > erased.offset or erased.device not in (None, message.device)
-            ]
+        """Those of a turn, after its outputs; but before an `Erased`, all that precede it."""
         self.last_readings.add(tenant, (message for _, _, message in messages))
         self._raw.add(tenant, messages)
         if self._raw.is_full:

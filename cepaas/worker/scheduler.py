@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from sqlalchemy.exc import SQLAlchemyError
 
 from cepaas import metrics
-from cepaas.pipeline import Output, Pipeline, Stopped
+from cepaas.pipeline import Erased, Output, Pipeline, Stopped
 from cepaas.queue import Batch, Consumer, Message, QueueError
 from cepaas.settings import SetupError
 from cepaas.worker.governor import Governor
@@ -100,8 +100,7 @@ class Scheduler:
             ingested_us = now_us()
             self._deliver(name, pipeline.apply(batch, ingested_us))
             _report_queuing_delay(batch, ingested_us)
-        self._outbox.add_messages(name, pipeline.tally.messages)
-        pipeline.tally.messages.clear()
+        self._store_messages(name)
         self._review(name, pipeline)
         if pipeline.offset >= tenant.end:
             del self._behind[name]
@@ -127,8 +126,16 @@ class Scheduler:
         for output in outputs:
             if isinstance(output, Stopped):
                 self._stops.add(name, output)
-            else:
-                yield output
+                continue
+            if isinstance(output, Erased):
+                # Stored and then swept. Were they only left out, a replay after a crash would store them for good.
+                self._store_messages(name)
+            yield output
+
+    def _store_messages(self, name: str) -> None:
+        messages = self._tenants[name].pipeline.tally.messages
+        self._outbox.add_messages(name, messages)
+        messages.clear()
 
     @contextlib.contextmanager
     def _isolated(self, name: str) -> Iterator[None]:

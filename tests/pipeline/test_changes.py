@@ -177,6 +177,12 @@ class TestOutages:
         ward.apply(Outage(1_000_000, 21_000_000))
         assert [event.ts_ms for event in ward.tick(21_000 + MINUTE + 2_000)] == [81_000, 83_000]
 
+    def test_a_rule_deployed_in_the_grace_period_gets_the_rest_of_it(self, ward):
+        ward.apply(Outage(1_000_000, 21_000_000))
+        ward.restart()
+        ward.deploy(HR + "from not HR for 2 sec select 1 as one insert into Silent;", ms=22_000)
+        assert [event.ts_ms for event in ward.tick(5 * MINUTE)] == [81_000]
+
     def test_other_timers_catch_up_in_order(self, ward):
         ward.deploy(HR + "from HR#window.time(5 sec) insert expired events into Old;")
         ward.apply(reading(100, 1), reading(200, 2))
@@ -199,6 +205,16 @@ class TestSuspension:
         ward.restart()
         record = Suspend(3_000, "greedy", 1, "it holds too much")
         assert data(ward.apply(record, record, reading(4, 60))) == [{"app": "greedy"}, {"n": 2}]
+
+    def test_an_app_that_this_release_refuses_is_suspended_alone(self, ward):
+        ward.deploy(HR + COUNT, app="old")
+        ward.deploy(HR + COUNT)
+        state = ward.pipeline.snapshot()
+        state.deployments[0].deploy = msgspec.structs.replace(state.deployments[0].deploy, source="no longer valid")
+        ward.pipeline = Pipeline("ward", lambda: 0, state)
+        event, stopped, _ = ward.send(2, 60)
+        assert (stopped.app, stopped.state, event.app) == ("old", "suspended", "app")
+        assert len(ward.send(3, 60)) == 1
 
     def test_the_record_alone_suspends_but_not_a_later_deploy(self, ward):
         ward.deploy(HR + COUNT)
@@ -245,6 +261,12 @@ class TestErasure:
         stored = msgspec.msgpack.encode(ward.pipeline.snapshot())
         assert b"marker" not in stored and b"gone" not in stored
         assert data(ward.send(4, 160)) == [{"a": 120, "b": 160}]
+
+    def test_its_partial_matches_raise_no_alarm_and_those_of_others_do(self, ward):
+        ward.deploy(HR + SILENT)
+        ward.apply(reading(2, 60, patient="marker", device="gone"), reading(2, 70), Erase(9, 3_000, "gone"))
+        assert b"marker" not in msgspec.msgpack.encode(ward.pipeline.snapshot())
+        assert data(ward.tick(6 * MINUTE)) == [{"patient": "p1"}]
 
     def test_in_shared_state_its_readings_still_count_but_are_never_cited(self, ward):
         ward.deploy(HR + COUNT)

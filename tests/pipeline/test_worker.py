@@ -6,12 +6,16 @@ import os
 import signal
 
 import pytest
+from sqlalchemy import select
 from sqlalchemy.exc import OperationalError
 
+from cepaas.core.erasure import service as erasure
+from cepaas.core.tenants import service as tenants
 from cepaas.pipeline import Deployment, Pipeline
-from cepaas.queue import Commit, Deploy, Message, QueueError, Suspend, open_consumer, open_producer
+from cepaas.queue import Commit, Deploy, Erase, Message, QueueError, Suspend, open_consumer, open_producer
 from cepaas.settings import Settings, SetupError
-from cepaas.store import history, open_database
+from cepaas.store import history, open_database, readings
+from cepaas.store.models.history import ReadingBatch
 from cepaas.worker import checkpoints, outbox, stops
 from cepaas.worker.governor import Governor
 from cepaas.worker.saver import Saver
@@ -226,3 +230,31 @@ def test_outputs_wait_for_a_database_that_is_down(bench, monkeypatch):
     bench.send("town", 4)
     bench.step()
     assert bench.totals("town") == [4]
+
+
+def test_a_replay_after_a_crash_brings_no_erased_reading_back(bench):
+    def send(record):
+        bench.producer.commit(Commit({"city": [record]}))
+
+    def devices_stored():
+        bench.outbox.flush_all()
+        for unfinished in erasure._unfinished(bench.database):
+            while erasure._sweep_some(bench.database, unfinished.serial):
+                pass
+        erasure._finish(bench.database)
+        with bench.database.read() as session:
+            batches = session.scalars(select(ReadingBatch))
+            return [each.device for batch in batches for each in readings.unpack(batch) if each.device]
+
+    # Sized so that the replay ends a turn between the reading and its erasure, which were one turn at first.
+    tenants.create(bench.database, "city")
+    send(Message(1_000, "other", "Flow", b"{}" + b" " * 40_000))
+    bench.step()
+    send(Message(2_000, "meter", "Flow", b"{}" + b" " * 30_000))
+    send(Erase(erasure.request(bench.database, "city", "meter").sequence, 3_000, "meter"))
+    bench.step()
+    assert devices_stored() == ["other"]
+    bench.start()
+    while bench.step():
+        pass
+    assert devices_stored() == ["other"]

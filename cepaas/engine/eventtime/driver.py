@@ -147,7 +147,7 @@ class Driver:
     def _keys(self, entry: Entry, event: Event, now_ms: int) -> Iterable[Any]:
         if entry.broadcast:
             return {**self._program.keys[entry.partition], **self.domains.by_partition[entry.partition]}.keys()
-        return self._namespace[entry.keys](event, now_ms) if entry.keys else (None,)  # type: ignore[no-any-return]
+        return self._namespace[entry.keys](event, now_ms) if entry.keys else (None,)
 
     def _position_ms(self, domain: Domain) -> int:
         """The earliest time at which the domain can still take an event."""

@@ -33,6 +33,7 @@ class PatternGenerator(Moves):
             instances.on_create,
             enlisters,
             self._tally,
+            max((end for end, step in enumerate(self._steps, 1) if step.repeats_from is not None), default=None),
         )
         instances.parts["pattern"] = matches
         if waits := [pool for pool in self._pools if pool.waits is not None]:

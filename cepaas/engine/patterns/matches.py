@@ -1,13 +1,13 @@
 """The upkeep of a pattern's partial matches: sweeping, saving and loading. None of it is on an event's path."""
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
 from cepaas.engine.code import Code
-from cepaas.engine.events import NEVER_MS
+from cepaas.engine.events import NEVER_MS, Event
 from cepaas.engine.patterns.pools import DEADLINE, SLOTS, STEP, Match, Pool, closed
 from cepaas.engine.patterns.silences import Silences, is_waiting
 from cepaas.engine.patterns.tally import Tally
@@ -26,6 +26,14 @@ class Matches:
     begin: str  # the generated function that starts an attempt
     enlisters: list[str]  # for each pool, the generated function that lists a match there
     tally: Tally
+    past_every: int | None  # the first step after the last `every`: from there on no other attempt depends on a match
+
+    def cancel(self, state: State, unwanted: Callable[[list[Event]], bool]) -> None:
+        """Cancel the matches whose events are unwanted, where the pattern can go on without them."""
+        for match in () if self.past_every is None else self._all(state):
+            slots = [[slot] if type(slot) is tuple else slot for slot in match[SLOTS:] if type(slot) in (tuple, list)]
+            if match[STEP] >= self.past_every and unwanted([event for slot in slots for event in slot if event]):
+                match[STEP] = len(self.tally.expired)
 
     def steps(self, states: Iterable[State]) -> list[tuple[int, int]]:
         """For each step, how many matches wait there and how many have expired there. Sweep first.
