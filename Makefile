@@ -18,8 +18,10 @@ help:
 demo: $(INSTALLED)
 	@$(BIN)/cepaas demo $(if $(QUEUE),--queue $(QUEUE)) $(ARGS)
 
+# The tests start a few hundred processes. Where PYTHONDONTWRITEBYTECODE is set, each would compile the source anew.
 test: $(INSTALLED)
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+	@$(BIN)/python -m compileall -q cepaas broker migrations simulator timekeeper
+	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

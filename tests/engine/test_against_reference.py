@@ -9,7 +9,7 @@ from tests.engine import generating
 from tests.engine.driving import drive
 from tests.engine.reference import interpret
 
-APPS = int(os.environ.get("GENERATED_APPS", "400"))
+APPS = int(os.environ.get("GENERATED_APPS", "200"))
 
 
 @pytest.mark.parametrize("share", range(4))

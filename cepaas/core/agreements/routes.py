@@ -10,17 +10,16 @@ from cepaas.core.enrollment import limits
 from cepaas.core.errors import LimitReached
 from cepaas.core.web.guard import Core, GuardedRoute, needs
 from cepaas.core.web.problems import documented
-from cepaas.core.web.shapes import TENANT_PATH, Body, Id, Page, Paging, UserName, instant
+from cepaas.core.web.shapes import TENANT_PATH, Body, Id, Page, Paging, Text, UserName, instant
 from cepaas.store.models import credentials as models
 
 router = APIRouter(prefix=TENANT_PATH, tags=["agreements"], route_class=GuardedRoute)
 
 
 class NewAgreement(Body):
-    text: str = Field(
+    text: Text = Field(
         min_length=1,
         max_length=limits.AGREEMENT_CHARACTERS_MAX,
-        pattern=r"^[^\x00]*$",
         description="Plain text. Line breaks are kept.",
         examples=["The ward may locate and lock this device."],
     )
