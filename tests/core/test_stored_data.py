@@ -12,7 +12,7 @@ from sqlalchemy import select, update
 from cepaas.core.erasure import service as erasure
 from cepaas.core.quotas import storage
 from cepaas.core.retention import service as retention
-from cepaas.pipeline import Pipeline
+from cepaas.pipeline import Erased, Pipeline
 from cepaas.queue import Message, open_consumer
 from cepaas.store import StoreError, history, quotas, readings
 from cepaas.store.models import now_ms
@@ -32,7 +32,11 @@ def run_engine(ward):
     outbox, pipeline = Outbox(ward.core.database, lambda: None), Pipeline(ward.id, now_us)
     with closing(open_consumer(ward.core.settings)) as queue:
         for batch in queue.read(ward.id, 0, 1 << 30):
-            outbox.add(ward.id, pipeline.apply(batch, now_us()))
+            for output in pipeline.apply(batch, now_us()):
+                if isinstance(output, Erased):  # as the scheduler does
+                    outbox.add_messages(ward.id, pipeline.tally.messages)
+                    pipeline.tally.messages.clear()
+                outbox.add(ward.id, [output])
     outbox.add_messages(ward.id, pipeline.tally.messages)
     outbox.flush_all()
     outbox.last_readings.save_all()
