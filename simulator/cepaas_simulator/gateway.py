@@ -41,6 +41,7 @@ class Gateway:
                 async with self._connect(token) as client:
                     start = start or time.monotonic()
                     while reading and time.monotonic() < renew_at:
+                        _honour_cancellation()
                         due = start + reading.offset_ms / 1000
                         await asyncio.sleep(min(due, renew_at) - time.monotonic())
                         if due < renew_at:
@@ -66,3 +67,9 @@ class Gateway:
         return aiomqtt.Client(
             self.mqtt_host, self.mqtt_port, username=self.device, password=token, socket_options=[no_delay]
         )
+
+
+def _honour_cancellation() -> None:
+    """aiomqtt waits with `asyncio.wait_for`, which in Python 3.11 loses a cancellation that comes with the answer."""
+    if (task := asyncio.current_task()) and task.cancelling():
+        raise asyncio.CancelledError

@@ -1,6 +1,7 @@
 import asyncio
 from dataclasses import replace
 
+import aiomqtt
 import pytest
 
 from cepaas_simulator import gateway as gateway_module
@@ -56,3 +57,20 @@ def test_a_wrong_secret_is_named_as_the_cause(gateway):
 def test_a_missing_broker_is_named_as_the_cause(gateway):
     with pytest.raises(GatewayError, match="gw-1 has no connection"):
         asyncio.run(replace(gateway, mqtt_port=free_port()).send(READINGS, print))
+
+
+def test_it_stops_when_cancelled_just_as_an_acknowledgement_comes(gateway, monkeypatch):
+    real_on_publish = aiomqtt.Client._on_publish
+
+    async def cancel_while_sending():
+        def on_publish(*arguments):
+            real_on_publish(*arguments)
+            if not sending.cancelling():
+                asyncio.get_running_loop().call_soon(sending.cancel)
+
+        monkeypatch.setattr(aiomqtt.Client, "_on_publish", on_publish)
+        sending = asyncio.create_task(gateway.send(READINGS, lambda reading: None))
+        await asyncio.wait([sending])
+        return sending.cancelled()
+
+    assert asyncio.run(cancel_while_sending())
