@@ -37,10 +37,10 @@ def find_header(lines: Iterator[str], schema: Schema, time: str) -> Header:
             names = split_cells(whole(line, number), separator)
             if (rank := (separator != " ", sum(map(bool, names)))) > widest_rank:
                 widest, widest_rank = (number, names), rank
-            if not _matches(time, names):
+            if not matching_columns(time, names):
                 continue
             others = [name for name in schema.names if fold(name) != fold(time)] or schema.names
-            found = sum(bool(_matches(name, names)) for name in others)
+            found = sum(bool(matching_columns(name, names)) for name in others)
             # A title can mention the time and an attribute too, so a line of words must name them all.
             if found == len(others) or (found and separator != " "):
                 return _header(number, separator, names, schema, time)
@@ -62,7 +62,9 @@ def _header(number: int, separator: str, names: list[str], schema: Schema, time:
     taken = set(schema.names)
     columns = {}
     for name in (time, *schema.names):
-        found = _matches(name, names if name == time else ["" if n in taken and n != name else n for n in names])
+        found = matching_columns(
+            name, names if name == time else ["" if n in taken and n != name else n for n in names]
+        )
         if len(found) > 1:
             places = " and ".join(str(index + 1) for index in found)
             raise RecordingError(f"columns {places} could each be {show(name)}; rename all but one", number)
@@ -72,7 +74,7 @@ def _header(number: int, separator: str, names: list[str], schema: Schema, time:
     return Header(number, separator, names, columns[time], attributes)
 
 
-def _matches(wanted: str, names: Sequence[str]) -> list[int]:
+def matching_columns(wanted: str, names: Sequence[str]) -> list[int]:
     """The columns that match in the strictest way that any does."""
     for simplify in (str, fold, _letters):
         target = simplify(wanted)

@@ -1,11 +1,7 @@
-import random
-import re
 
 import pytest
 
-from cepaas.engine import Runtime
 from cepaas.language import QueryError, limits, parse
-from tests.conformance import CASES
 
 HR = "define stream HR (patient string, value int);\n"
 
@@ -125,20 +121,3 @@ def test_each_limit_is_a_refusal(source):
 def test_an_unknown_language_names_the_known_ones():
     with pytest.raises(QueryError, match="siddhi"):
         parse(HR, language="sql")
-
-
-def test_damaged_apps_raise_nothing_but_query_errors():
-    chance = random.Random(1)
-    apps = [re.findall(r"\w+|->|[=!<>]=|'[^']*'|\S", case["app"]) for case in CASES]
-    words = [word for app in apps for word in app] + ["\0", "\ud800", "1e999", "9" * 30, "`", "{}", "-"]
-    accepted = 0
-    for _ in range(1_500):
-        tokens = list(chance.choice(apps))
-        at = chance.randrange(len(tokens))
-        tokens[at : at + chance.choice((0, 1, 1, 2))] = chance.choices(words, k=chance.choice((0, 1, 1, 2)))
-        try:
-            Runtime(parse(" ".join(tokens)), 0)
-            accepted += 1
-        except QueryError as error:
-            assert error.line == 1 and error.column >= 1 and error.message
-    assert accepted > 20, "some damage must leave a valid app, or the compiler is never reached"

@@ -1,9 +1,9 @@
 """SiddhiQL text to a syntax tree."""
 
-from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 
+import msgspec
 from lark import Lark, Token, Tree, UnexpectedInput
 from lark.lexer import PatternRE, PatternStr, TerminalDef
 
@@ -12,10 +12,11 @@ from cepaas.language.errors import Position
 from cepaas.language.siddhi import mistakes
 
 _FLAT = ("conjunction", "disjunction")  # a list of a thousand alternatives is long, not deep
+_OPENERS = {"AT_SIGN", "LESSTHAN", "DEFINE", "PARTITION", "FROM", "EVERY", "NOT", "WITHIN", "SELECT", "GROUP", "HAVING"}
+_OPENERS |= {"ORDER", "OUTPUT", "INSERT", "DELETE", "UPDATE", "RETURN"}
 
 
-@dataclass(frozen=True, slots=True)
-class Node:
+class Node(msgspec.Struct, frozen=True, gc=False):
     """A rule of grammar.lark with its children or, where `kind` is in capitals, a token with its text."""
 
     kind: str
@@ -57,19 +58,36 @@ def _parser() -> tuple[Lark, dict[str, str]]:
             terminal.priority = 2
 
     grammar = files(__package__).joinpath("grammar.lark").read_text("utf-8")
+    # Lark's own tracking of positions would double the time to parse, so a rule is where its first token is.
     return Lark(
-        grammar, start=["app", "duration"], parser="lalr", propagate_positions=True, edit_terminals=as_keyword
+        grammar, start=["app", "duration", "lone_expression"], parser="lalr", edit_terminals=as_keyword
     ), keywords
 
 
-def _node(tree: Tree[Token] | Token, around: Position, depth: int) -> Node:
-    if isinstance(tree, Token):
-        return _leaf(tree)
-    at = around if tree.meta.empty else Position(tree.meta.line, tree.meta.column)
+def _node(tree: Tree[Token], around: Position, depth: int) -> Node:
+    at = _start(tree) or around
     if depth > limits.NESTING_MAX:
         raise at.error("limit", f"this nests more than {limits.NESTING_MAX} deep; split it over two queries")
-    children = _flattened(tree) if tree.data in _FLAT else tree.children
-    return Node(str(tree.data), at, children=tuple(_node(child, at, depth + 1) for child in children))
+    children = [
+        _leaf(child) if isinstance(child, Token) else _node(child, at, depth + 1)
+        for child in (_flattened(tree) if tree.data in _FLAT else tree.children)
+        if not isinstance(child, Token) or child.type not in _OPENERS
+    ]
+    return Node(str(tree.data), at, children=tuple(children))
+
+
+def _start(tree: Tree[Token]) -> Position | None:
+    """Without recursion, since the depth has not been checked yet."""
+    unvisited = [iter(tree.children)]
+    while unvisited:
+        child = next(unvisited[-1], None)
+        if child is None:
+            unvisited.pop()
+        elif isinstance(child, Token):
+            return Position(child.line or 1, child.column or 1)
+        else:
+            unvisited.append(iter(child.children))
+    return None
 
 
 def _flattened(tree: Tree[Token]) -> list[Tree[Token] | Token]:
