@@ -1,10 +1,12 @@
 """Run an app over recorded readings: the server's engine, on a clock that the readings move."""
 
+import time
 import warnings
 from collections.abc import Callable, Iterable, Mapping
+from types import FrameType
 from typing import Any
 
-from cepaas.engine import Backfill, Event, Runtime
+from cepaas.engine import Backfill, Event, QueryReport, Runtime
 from cepaas.formats.records import Entry, ReadingWarning, RecordReader
 from cepaas.formats.values import Unreadable
 from cepaas.language import App, parse
@@ -69,6 +71,7 @@ class Player:
         self._runtime: Runtime | None = None
         self._pending: list[Event] = []
         self._now_ms = 0
+        self._running = False
 
     def play(self, entries: Iterable[Entry]) -> None:
         pending = self._pending
@@ -94,15 +97,22 @@ class Player:
         if runtime is None:
             return
         self.readings += len(self._pending)
-        outputs = runtime.feed(self._pending)
+        self._running, started = True, time.thread_time()
+        outputs = runtime.feed(self._pending) + runtime.advance(self._now_ms)
+        self._running = False
+        runtime.charge(time.thread_time() - started)
         self._pending.clear()
         self._publish(runtime, outputs)
-        self._publish(runtime, runtime.advance(self._now_ms))
         for reason, reading in runtime.take_faults():
             self._warn(f'a reading of "{reading[0]}" at {reading[1]} was set aside: {reason}' if reading else reason)
 
-    def steps(self) -> list[tuple[str, list[tuple[int, int]]]]:
-        return self._runtime.steps() if self._runtime else []
+    def report(self) -> list[QueryReport]:
+        return (self._runtime or Runtime(self._app, 0)).report(fresh=True)
+
+    def sample(self, frame: FrameType | None) -> None:
+        """For the handler of a profiling timer."""
+        if self._runtime and self._running:
+            self._runtime.sample(frame)
 
     def _publish(self, runtime: Runtime, outputs: list[Event]) -> None:
         if not outputs:

@@ -1,9 +1,11 @@
-"""What `cepaas run` tells its user on standard error: readings set aside, notes, and progress."""
+"""What `cepaas run` tells its user on standard error: readings set aside, notes, progress, and each query's counts."""
 
 import sys
 import time
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from cepaas.engine import QueryReport
 from cepaas.formats.values import Unreadable
 
 if TYPE_CHECKING:
@@ -11,6 +13,18 @@ if TYPE_CHECKING:
 
 MESSAGES_MAX = 50  # of each kind; the rest are only counted
 PROGRESS_AFTER_SECONDS = 0.5
+
+
+def describe_queries(queries: Iterable[QueryReport]) -> str:
+    lines = []
+    for query in queries:
+        flow = " -> ".join(filter(None, (", ".join(query.reads), query.writes)))
+        lines.append(f"{query.name!r} (line {query.line}), {query.kind} {flow}".rstrip())
+        counts = f"{query.events_in:,} in, {query.events_out:,} out, {query.held:,} held"
+        lines.append(f"  {counts}, {query.seconds * 1000:,.1f} ms")
+        for number, step in enumerate(query.steps, 1):
+            lines.append(f"  step {number}: {step.waiting:,} waiting, {step.expired:,} expired: {step.label}")
+    return "\n".join(lines)
 
 
 class Report:

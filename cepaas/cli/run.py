@@ -2,9 +2,11 @@
 
 import io
 import os
+import signal
 import stat
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from datetime import UTC
 from typing import Annotated, Any
 
@@ -12,7 +14,7 @@ import msgspec
 import typer
 
 from cepaas.cli.apps import AppPath, fail, load_app
-from cepaas.cli.report import Report
+from cepaas.cli.report import Report, describe_queries
 from cepaas.formats.dates import DateOrder
 from cepaas.formats.options import DecimalMark, Options, RecordingError, TimeUnit
 from cepaas.formats.recordings import read_recording
@@ -22,6 +24,7 @@ from cepaas.language.errors import suggest
 from cepaas.replaying import Player, Record
 
 _READ_BYTES = 64 * 1024
+_SAMPLE_SECONDS = 0.002
 _EXIT_CLOSED_PIPE = 141  # what a shell reports for SIGPIPE
 
 
@@ -45,8 +48,8 @@ def run(
         DecimalMark | None, typer.Option(case_sensitive=False, help="The decimal mark, for numbers such as 1,234.")
     ] = None,
     evidence: Annotated[bool, typer.Option("--evidence", help="Add the readings behind each output.")] = False,
-    steps: Annotated[
-        bool, typer.Option("--steps", help="At the end, say how many matches wait and have expired at each step.")
+    counts: Annotated[
+        bool, typer.Option("--report", help="At the end, say what each query took, made and holds, step by step.")
     ] = False,
 ) -> None:
     """Replay a recording through an app, and print its outputs as JSON Lines."""
@@ -67,7 +70,7 @@ def run(
         )
     try:
         with io.FileIO(sys.stdin.fileno(), closefd=False) if file == "-" else io.FileIO(file) as source:
-            _replay(app, source, "standard input" if file == "-" else file, options, evidence, steps)
+            _replay(app, source, "standard input" if file == "-" else file, options, evidence, counts)
     except BrokenPipeError:
         # The reader has all it wants, as `head` does. Python flushes once more on exit, which must not fail.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -76,7 +79,7 @@ def run(
         fail(f"{error.filename or 'cepaas'}: error: {error.strerror}")
 
 
-def _replay(app: App, source: io.FileIO, name: str, options: Options | None, evidence: bool, steps: bool) -> None:
+def _replay(app: App, source: io.FileIO, name: str, options: Options | None, evidence: bool, counts: bool) -> None:
     status = os.fstat(source.fileno())
     report = Report(name, status.st_size if stat.S_ISREG(status.st_mode) else None)
     encode = msgspec.json.Encoder().encode_lines
@@ -95,7 +98,8 @@ def _replay(app: App, source: io.FileIO, name: str, options: Options | None, evi
 
     file: io.BufferedReader = io.BufferedReader(_Watched(source, before_read), _READ_BYTES)
     try:
-        player.play(read_recording(file, app.inputs, options, report))
+        with _sampling(player) if counts else nullcontext():
+            player.play(read_recording(file, app.inputs, options, report))
     except RecordingError as error:
         player.flush()
         report.say(f"error: {error.message}", error.line)
@@ -103,11 +107,21 @@ def _replay(app: App, source: io.FileIO, name: str, options: Options | None, evi
     finally:
         report.hide_progress()
     report.sum_up(player.readings, player.went_back)
-    for query, counts in player.steps() if steps else ():
-        for step, (waiting, expired) in enumerate(counts, 1):
-            typer.echo(f"{query!r}, step {step}: {waiting:,} waiting, {expired:,} expired", err=True)
+    if counts:
+        typer.echo(describe_queries(player.report()), err=True)
     if report.refused and not player.readings:
         raise typer.Exit(1)
+
+
+@contextmanager
+def _sampling(player: Player) -> Iterator[None]:
+    previous = signal.signal(signal.SIGPROF, lambda _, frame: player.sample(frame))
+    signal.setitimer(signal.ITIMER_PROF, _SAMPLE_SECONDS, _SAMPLE_SECONDS)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        signal.signal(signal.SIGPROF, previous)
 
 
 class _Watched(io.RawIOBase):

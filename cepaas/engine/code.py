@@ -7,6 +7,7 @@ which puts the value in the namespace and returns a name of our own for it.
 import math
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from types import FrameType
 from typing import Any
 
 from cepaas.language import QueryError
@@ -19,6 +20,9 @@ class Code:
         self.namespace: dict[str, Any] = {}
         self._functions: list[list[str]] = []
         self._lines: list[str] = []
+        self._owner: int | None = None
+        self._owners: list[int | None] = []  # the query that each line works for
+        self._owners_by_function: dict[str, list[int | None]] = {}
         self._depth = self._characters = 0
         self._variables = 0
         self._texts: dict[str, str] = {}
@@ -35,6 +39,20 @@ class Code:
         for table in self._function_tables:
             for functions in table.values():
                 functions[:] = map(self.namespace.__getitem__, functions)
+
+    @contextmanager
+    def owned_by(self, query: int) -> Iterator[None]:
+        outer, self._owner = self._owner, query
+        yield
+        self._owner = outer
+
+    def owner_of(self, frame: FrameType | None) -> int | None:
+        """The query that a running frame works for, if any one does."""
+        while frame is not None:
+            if frame.f_globals is self.namespace and (owners := self._owners_by_function.get(frame.f_code.co_name)):
+                return owners[(frame.f_lineno or 1) - 1]
+            frame = frame.f_back
+        return None
 
     # Names
 
@@ -76,6 +94,7 @@ class Code:
 
     def line(self, *statements: str) -> None:
         self._lines += ("    " * self._depth + statement for statement in statements)
+        self._owners += [self._owner] * len(statements)
         self._characters += sum(map(len, statements))
         if self._characters > CHARACTERS_MAX:
             message = f"the app compiles to more than {CHARACTERS_MAX:,} characters of code; split it"
@@ -112,9 +131,10 @@ class Code:
     def function(self, hint: str, *parameters: str, exactly: bool = False) -> Iterator[str]:
         """Write a top-level function, even in the middle of another. Yields its name: the hint, made unique."""
         name = hint if exactly else self.bind(None, hint)
-        outer = self._lines, self._depth, self._variables
-        self._lines, self._depth = [], 0
+        outer = self._lines, self._owners, self._depth, self._variables
+        self._lines, self._owners, self._depth = [], [], 0
+        self._owners_by_function[name] = self._owners
         self._functions.append(self._lines)
         with self.block(f"def {name}({', '.join(parameters)})"):
             yield name
-        self._lines, self._depth, self._variables = outer
+        self._lines, self._owners, self._depth, self._variables = outer

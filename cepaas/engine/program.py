@@ -4,13 +4,16 @@ The module's `feed` loops over a batch, with the queries on raw streams inlined.
 function, which the queries that insert into it call at once: delivery is depth first, in the order of the text.
 """
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
+from operator import itemgetter
 
 from cepaas.engine import producers, windows
 from cepaas.engine.aggregates import Removal
 from cepaas.engine.code import Code
-from cepaas.engine.events import STREAM, TS, Fault
+from cepaas.engine.events import STREAM, TS, Event, Fault
 from cepaas.engine.flow import Flow
 from cepaas.engine.joins import JoinGenerator
 from cepaas.engine.lookups import Tables
@@ -34,6 +37,8 @@ class Program:
         self.instances: list[Instances] = []
         self.entries: dict[str, dict[int, Entry]] = {}  # in event time, by stream and partition
         self.faults: list[str | Fault] = []  # what went wrong without stopping the app
+        self.arrived: Counter[str] = Counter()  # on each raw stream
+        self.made = [0] * len(app.queries)  # by each query
         self.tables = Tables(code, self.faults.append)
         self._routing = Routing(code)
         self.keys = self._routing.keys
@@ -46,6 +51,8 @@ class Program:
             schedule=timers.schedule,
             precedes_timers_of=timers.precedes_timers_of,
             faults=self.faults,
+            arrived_on=self.arrived,
+            made_by=self.made,
         )
 
         read = dict.fromkeys(stream.name for query in app.queries for stream in query.source.streams)
@@ -57,11 +64,12 @@ class Program:
         for number, query in enumerate(app.queries):
             code.reuse_variables()
             instances = Instances(code, timers, number, query.partition is not None)
-            receive = self._generate(query, instances)
-            instances.finish()
+            with code.owned_by(number):
+                receive = self._generate(query, instances)
+                instances.finish()
             self.instances.append(instances)
             if receive:
-                self._routing.add(Reader(query, receive), instances)
+                self._routing.add(Reader(number, query, receive), instances)
         self._write_streams()
         if not app.event_time:
             self._write_feed(inlined)
@@ -74,6 +82,10 @@ class Program:
             for key in keys:
                 if instances.stateful and key not in instances.states:
                     instances.create(key, now_ms)
+
+    def count(self, events: Sequence[Event]) -> None:
+        """Count arrivals, where the generated `feed` is not there to do it."""
+        self.arrived.update(map(itemgetter(STREAM), events))
 
     def _generate(self, query: Query, instances: Instances) -> Callable[[Arrival], None] | None:
         """Set a query up, and return what writes its code at each place where one of its streams arrives."""
@@ -118,7 +130,19 @@ class Program:
                     code.line(f"{write}(out, {now})")
 
             outlet = Outlet(collects, lambda event, now: code.line(f"{write}({event}, {now})"), write_each)
+        outlet = self._counting(instances.number, outlet)
         return Limiter(code, query, query.rate, instances, outlet).outlet if query.rate else outlet
+
+    def _counting(self, query: int, outlet: Outlet) -> Outlet:
+        def send_one(event: str, now: str) -> None:
+            self.code.line(f"made_by[{query}] += 1")
+            outlet.send_one(event, now)
+
+        def send_many(events: str, now: str) -> None:
+            self.code.line(f"made_by[{query}] += len({events})")
+            outlet.send_many(events, now)
+
+        return replace(outlet, send_one=send_one, send_many=send_many)
 
     def _send_one(self, stream: str, event: str, now: str) -> None:
         if stream in self._app.outputs:

@@ -23,8 +23,13 @@ SHARED = -1  # in place of a partition's number, for the queries outside partiti
 
 @dataclass(frozen=True, slots=True)
 class Reader:
+    number: int
     query: Query
-    receive: Callable[[Arrival], None]
+    write: Callable[[Arrival], None]
+
+    def receive(self, arrival: Arrival) -> None:
+        with arrival.code.owned_by(self.number):
+            self.write(arrival)
 
 
 @dataclass(frozen=True, slots=True)

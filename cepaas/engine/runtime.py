@@ -3,6 +3,7 @@
 import hashlib
 import uuid
 from collections.abc import Callable, Mapping, Sequence
+from types import FrameType
 from typing import Any, Self
 
 from cepaas.engine import attributes, evidence
@@ -10,6 +11,7 @@ from cepaas.engine.events import NEVER_MS, ORIGIN, STREAM, TS, Event, Fault
 from cepaas.engine.eventtime import Driver, saving
 from cepaas.engine.patterns.matches import Matches
 from cepaas.engine.program import Program
+from cepaas.engine.reports import QueryReport, Reporter
 from cepaas.engine.resends import Resends
 from cepaas.engine.snapshots import FORMAT_VERSION, EventReader, EventWriter, SnapshotError, without_collection
 from cepaas.engine.sweeper import Sweeper
@@ -37,6 +39,7 @@ class Runtime:
         self._namespace = self._program.code.namespace
         self._namespace.update(outputs=self._outputs, next_uuid=self._uuid)
         self._queries = self._program.instances
+        self._reporter = Reporter(app, self._program)
         self._program.start(start_ms)
         self._driver = Driver(app, app.event_time, self._program, self._timers, start_ms) if app.event_time else None
         self._feed = self._driver.feed if self._driver else self._namespace["feed"]
@@ -59,6 +62,7 @@ class Runtime:
         if self.app.unique:
             events = self.resends.without(events)
         if events:
+            self._program.count(events)
             self._feed(events)
             self.now_ms = events[-1][TS]
             self._sweeper.note(len(events), self.now_ms)
@@ -112,14 +116,21 @@ class Runtime:
         held = self._driver.held() if self._driver else self._sweeper.held
         return held + sum(map(len, self._program.keys.values())) + self.resends.sweep(self.now_ms)
 
-    def steps(self) -> list[tuple[str, list[tuple[int, int]]]]:
-        """For each pattern, its query's name and how many matches wait, and have expired, at each step."""
-        self.held()
-        return [
-            (query.name, matches.steps(instances.states.values()))
-            for query, instances in zip(self.app.queries, self._queries, strict=True)
-            if isinstance(matches := instances.parts.get("pattern"), Matches)
-        ]
+    def report(self, fresh: bool = False) -> list[QueryReport]:
+        """Each query's counts. For a large state, what is held and waiting may be an earlier count, unless `fresh`."""
+        if fresh or self._reporter.wants_census(self.now_ms):
+            if self._driver:
+                self._driver.held()  # it sweeps each key by its own clock, and the census then only counts
+            self._reporter.take_census(self.now_ms, -NEVER_MS if self._driver else self.now_ms)
+        return self._reporter.report()
+
+    def charge(self, seconds: float) -> None:
+        """The caller has measured this much time in the app."""
+        self._reporter.seconds += seconds
+
+    def sample(self, frame: FrameType | None) -> None:
+        """A profiling timer has interrupted the app in this frame. Samples split the time among the queries."""
+        self._reporter.samples[self._program.code.owner_of(frame)] += 1
 
     @without_collection()
     def snapshot(self) -> Snapshot:
@@ -134,6 +145,7 @@ class Runtime:
             "seed": self._seed,
             "uuids": self._uuids,
             "timers": self._timers.pending if timers is None else [timer for timer in timers if timer[0] < NEVER_MS],
+            "counts": self._reporter.dump(),
             "resends": self.resends.dump(),
             "partitions": [[number, list(keys)] for number, keys in self._program.keys.items()],
             "queries": [
@@ -158,7 +170,8 @@ class Runtime:
     def upgraded(self, app: App, start_ms: int, seed: str = "") -> Self:
         """A runtime for another version of the app, in which the queries that did not change carry on."""
         runtime = type(self)(app, start_ms, seed)
-        runtime._load(self.snapshot(), self.app, changes.unchanged(self.app, app))
+        runtime._load(self.snapshot(), self.app, carried := changes.unchanged(self.app, app))
+        runtime._reporter.carry_time(self._reporter, carried)
         return runtime
 
     def without(self, erased: Callable[[Event], bool], blank: Callable[[Event], Event]) -> Self:
@@ -202,6 +215,7 @@ class Runtime:
         readable = {name for name, stream in app.inputs.items() if old.inputs.get(name) == stream}
         events = EventReader(snapshot["raw_events"], snapshot["derived_events"], readable)
         self._uuids, self._timers.grace_ms = snapshot["uuids"], snapshot["grace_ms"]
+        self._reporter.load(snapshot["counts"], carried)
         for number, old_number in carried.items():
             for key, saved in snapshot["queries"][old_number]:
                 self._queries[number].load(key, saved, events, self.now_ms)

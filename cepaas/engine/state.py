@@ -71,6 +71,12 @@ class Instances:
     def stateful(self) -> bool:
         return bool(self._cells or self.parts)
 
+    def held(self, now_ms: int) -> int:
+        """Sweep every instance, and count what is left."""
+        sweeps = [part.sweep for part in reversed(self.parts.values())]  # the window first: it empties the groups
+        with without_collection():
+            return sum([sweep(state, now_ms) for state in self.states.values() for sweep in sweeps])
+
     def cell(self, initial: str) -> int:
         self._cells.append(initial)
         return len(self._cells) - 1

@@ -1,0 +1,166 @@
+"""What each query has done and holds: the answer to "why did it not fire?". None of it decides a result.
+
+An event's path pays for two counts only: arrivals on each raw stream, a batch at a time, and each query's outputs
+where they are made. What went into a query follows from those.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, fields, is_dataclass
+from functools import cached_property
+from typing import Any
+
+from cepaas.engine.events import NEVER_MS
+from cepaas.engine.patterns.matches import Matches
+from cepaas.engine.program import Program
+from cepaas.engine.state import Instances, State
+from cepaas.language import explaining
+from cepaas.language.expressions import InTable
+from cepaas.language.plan import App, JoinSide, Pattern, Query, Scan, Table, is_inner
+
+# Counting state takes a sweep, at a few microseconds an item. A large one waits, which keeps that near 1% of the time.
+_ALWAYS_COUNTED_MAX = 2_000
+_ITEMS_PER_MS = 4
+
+
+@dataclass(frozen=True, slots=True)
+class StepReport:
+    label: str
+    waiting: int  # the partial matches that need this step next
+    expired: int  # those that ran out of `within` here
+
+
+@dataclass(frozen=True, slots=True)
+class QueryReport:
+    name: str
+    line: int
+    kind: str
+    reads: tuple[str, ...]  # streams, then tables
+    writes: str | None  # a stream or a table
+    events_in: int  # on the streams that it reads, before any filter
+    events_out: int
+    held: int  # about how many events, matches and rows
+    seconds: float  # an estimate
+    steps: tuple[StepReport, ...]
+
+
+class Reporter:
+    def __init__(self, app: App, program: Program) -> None:
+        self.seconds = 0.0
+        self.samples: Counter[int | None] = Counter({None: 1})  # by query. None is code that they share
+        self._app = app
+        self._program = program
+        self._earlier: dict[int, Any] = {}  # each query's counts from before this runtime
+        self._earlier_seconds: dict[int, float] = {}
+        self._census: list[tuple[int, list[int]]] = []  # for each query: what it holds, and what waits at each step
+        self._census_due_ms = -NEVER_MS
+
+    def wants_census(self, now_ms: int) -> bool:
+        return now_ms >= self._census_due_ms
+
+    def take_census(self, now_ms: int, sweep_ms: int) -> None:
+        self._census = [
+            (each.held(sweep_ms), [waiting for waiting, _ in _steps(each, each.states.values())])
+            for each in self._program.instances
+        ]
+        held = sum(held for held, _ in self._census)
+        self._census_due_ms = now_ms + held // _ITEMS_PER_MS if held > _ALWAYS_COUNTED_MAX else -NEVER_MS
+
+    def report(self) -> list[QueryReport]:
+        reports = []
+        for query, (reads, labels), (events_in, events_out, expired), (held, waiting), seconds in zip(
+            self._app.queries, self._outlines, self.dump(), self._census, self._seconds(), strict=True
+        ):
+            writes = None if isinstance(query.source, Table) else _written(query)
+            steps = tuple(map(StepReport, labels, waiting, expired))
+            counts = events_in, events_out, held, seconds
+            reports.append(QueryReport(query.name, query.at.line, _kind(query), reads, writes, *counts, steps))
+        return reports
+
+    def dump(self) -> list[Any]:
+        """[events in, events out, expired at each step] for each query."""
+        counts = []
+        for each, events_in, events_out in zip(self._program.instances, self._in(), self._program.made, strict=True):
+            expired = [expired for _, expired in _steps(each, ())]
+            earlier_in, earlier_out, earlier_expired = self._earlier.get(each.number) or (0, 0, [0] * len(expired))
+            expired = list(map(sum, zip(expired, earlier_expired, strict=True)))
+            counts.append([earlier_in + events_in, earlier_out + events_out, expired])
+        return counts
+
+    def load(self, saved: list[Any], carried: Mapping[int, int]) -> None:
+        self._earlier = {number: saved[old_number] for number, old_number in carried.items()}
+
+    def carry_time(self, old: "Reporter", carried: Mapping[int, int]) -> None:
+        """Time is in no snapshot, which has to be the same in every run."""
+        seconds = old._seconds()
+        self._earlier_seconds = {number: seconds[old_number] for number, old_number in carried.items()}
+
+    def _in(self) -> list[int]:
+        queries, made, on_stream = self._app.queries, self._program.made, self._program.arrived.copy()
+        for query, count in zip(queries, made, strict=True):
+            if not query.write:
+                on_stream[query.output.name] += count
+        return [sum(on_stream[stream.name] for stream in query.source.streams) for query in queries]
+
+    def _seconds(self) -> list[float]:
+        """The time is split as the samples are, and that of shared code as the events are."""
+        events = self._in()
+        per_event, per_sample = self.samples[None] / (sum(events) or 1), self.seconds / self.samples.total()
+        return [
+            self._earlier_seconds.get(number, 0.0) + (self.samples[number] + count * per_event) * per_sample
+            for number, count in enumerate(events)
+        ]
+
+    @cached_property
+    def _outlines(self) -> list[tuple[tuple[str, ...], list[str]]]:
+        has_tables = any(isinstance(query.source, Table) for query in self._app.queries)
+        outlines = []
+        for query in self._app.queries:
+            reads = [_shown(stream.name) for stream in query.source.streams]
+            reads += _tables(query) if has_tables else ()
+            labels = (
+                [
+                    line.partition(": ")[2]
+                    for line in explaining._query(query, {each.output.name: each.output for each in self._app.queries})
+                    if line.startswith("  step ")
+                ]
+                if isinstance(query.source, Pattern)
+                else []
+            )
+            outlines.append((tuple(dict.fromkeys(reads)), labels))
+        return outlines
+
+
+def _steps(instances: Instances, states: Iterable[State]) -> list[tuple[int, int]]:
+    matches = instances.parts.get("pattern")
+    return matches.steps(states) if isinstance(matches, Matches) else []
+
+
+def _kind(query: Query) -> str:
+    match query.source:
+        case Scan(window=window):
+            return "window" if window else "aggregate" if query.selection.aggregates else "filter"
+        case Pattern(contiguous=True):
+            return "sequence"
+    return type(query.source).__name__.lower()
+
+
+def _written(query: Query) -> str:
+    return query.write.table.schema.name if query.write else _shown(query.output.name)
+
+
+def _shown(stream: str) -> str:
+    """Partitions may each have an inner stream of one name, so it keeps its partition's number, counted from 1."""
+    name, _, partition = stream.rpartition("/")
+    return f"{name}/{int(partition) + 1}" if is_inner(stream) else stream
+
+
+def _tables(node: object) -> Iterator[str]:
+    """Those that a part of a plan joins, or tests with `in`."""
+    if isinstance(node, InTable):
+        yield node.table
+    elif isinstance(node, JoinSide) and not node.source.streams:
+        yield node.schema.name
+    parts = [getattr(node, field.name) for field in fields(node)] if is_dataclass(node) else node
+    for part in parts if isinstance(parts, list | tuple) else ():
+        yield from _tables(part)
