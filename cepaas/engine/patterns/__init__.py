@@ -12,7 +12,8 @@ No event costs more because more matches wait for other events (`pools`):
 
 - the conditions on the event alone are tested once, before any state is touched;
 - matches that wait for an equality (`patient == a.patient`) are hashed on it;
-- matches in a count that depends on no earlier event share one run of events, and each remembers where it joined.
+- matches in a count that depends on no earlier event share one run of events, and each remembers where it joined;
+- a leading `every` on one capture keeps no attempt: it makes a match when the capture completes (`openings`).
 """
 
 from cepaas.engine.patterns.generator import PatternGenerator

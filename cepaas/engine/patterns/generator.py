@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
-from cepaas.engine.events import TS
+from cepaas.engine.events import NEVER_MS, TS
 from cepaas.engine.patterns.matches import Matches
 from cepaas.engine.patterns.moves import Moves
 from cepaas.engine.patterns.pools import DEADLINE, STEP, Pool
@@ -16,8 +16,9 @@ class PatternGenerator(Moves):
     def write_upkeep(self) -> None:
         """Write the functions that are not on an event's path. Call it once, before `receive`."""
         code, instances = self._code, self._instances
-        with code.function("begin", "s", "now", "key") as instances.on_create:
-            self._begin()
+        if not self._pools[0].opens:
+            with code.function("begin", "s", "now", "key") as instances.on_create:
+                self._begin()
         enlisters = []
         for pool in self._pools:
             with code.function("enlist", "s", "m") as name:
@@ -27,6 +28,7 @@ class PatternGenerator(Moves):
             code,
             self._pools,
             self._lead,
+            self._opening,
             self._clock,
             self._silences,
             self._begins_with_wait,
@@ -34,11 +36,18 @@ class PatternGenerator(Moves):
             enlisters,
             self._tally,
             max((end for end, step in enumerate(self._steps, 1) if step.repeats_from is not None), default=None),
+            self._lead is None and all(map(self._holds_alone, self._pools)),
         )
         instances.parts["pattern"] = matches
         if waits := [pool for pool in self._pools if pool.waits is not None]:
             instances.on_outage = matches.excuse
             self._write_timer(waits)
+
+    def _holds_alone(self, pool: Pool) -> bool:
+        """Whether a match that is listed in the pool is listed nowhere else. A run lists it only below its minimum."""
+        capture = pool.capture
+        past_minimum = capture.count and not (pool.run and capture.minimum)
+        return not (past_minimum or capture.absent or self._steps[pool.step].operator)
 
     def _begin(self) -> None:
         self._new_attempt("m", 0)
@@ -79,7 +88,12 @@ class PatternGenerator(Moves):
         code = self._code
         if pool.step in self._entry(0) and not self._begins_with_wait:
             self._replace_overdue_lead(self._ts)
-        if pool.run:
+        if pool.opens and pool.run:
+            self._open_with_count(pool)
+        elif pool.opens:
+            self._open(pool, f"e[{TS}]", "e")
+            self._complete(pool)
+        elif pool.run:
             self._extend_run(pool)
         elif pool.event_key:
             guards: list[str] = []
@@ -93,6 +107,29 @@ class PatternGenerator(Moves):
             with code.when(f"(waiting := s[{pool.waiting}])"):
                 code.line(f"s[{pool.waiting}] = kept = []")
                 self._scan(pool)
+
+    def _open(self, pool: Pool, first_ts: str, slot: str) -> None:
+        deadline = NEVER_MS if self._within_ms is None else f"{first_ts} + {self._within_ms}"
+        later = ", None" * (len(self._pools) - 1)
+        self._code.line(f"m = [{deadline}, {int(pool.run is None)}, {slot}{later}]")
+
+    def _open_with_count(self, pool: Pool) -> None:
+        assert pool.run is not None
+        code, minimum, busy_at = self._code, pool.capture.minimum, f"s[{pool.run.busy_at}]"
+        expire = f"{code.bind(self._opening, 'opening')}.expire(s, {self._ts})"
+        in_retrospect = self._within_ms is not None and self._clock is None
+        if self._clock is not None:  # the run cannot tell what the clock was when its events came
+            code.line(expire)
+        code.line(f"run = s[{pool.run.events}]", "run.append(e)")
+        with code.when(f"len(run) >= {busy_at}"):
+            code.line(f"start = {busy_at} - {minimum}")
+            self._open(pool, f"run[start][{TS}]", "start")
+            with code.when(f"e[{TS}] <= m[{DEADLINE}]" if in_retrospect else None):
+                code.line(f"{busy_at} = start + {2 * minimum}")
+                self._complete(pool)
+            if in_retrospect:
+                with code.block("else"):
+                    code.line(expire)
 
     def _replace_overdue_lead(self, ts: str) -> None:
         if self._lead is not None:
@@ -127,21 +164,22 @@ class PatternGenerator(Moves):
         code, minimum, busy_at = self._code, pool.capture.minimum, f"s[{pool.run.busy_at}]"
         code.line(f"run = s[{pool.run.events}]", "run.append(e)")
         with code.when(f"len(run) >= {busy_at}"):
-            code.line(f"counting = s[{pool.run.counting}]")
+            code.line(f"counting = s[{pool.run.counting}]", "size = len(run)")
             with code.when(f"(waiting := s[{pool.waiting}])"):
                 with code.block("for m in waiting"), self._if_live(pool):
                     self._enter(pool)
-                    code.line(f"m[{pool.slot}] = len(run) - 1", *(["counting.append(m)"] if minimum else []))
+                    code.line(f"m[{pool.slot}] = size - 1", *(["counting.append(m)"] if minimum else []))
                 code.line("waiting.clear()")
             if not minimum:
                 code.line(f"{busy_at} = {_UNREACHED}")
                 return
-            next_complete = f"counting[0][{pool.slot}] + {minimum}"
-            with code.block(f"while counting and {next_complete} == len(run)"):
+            with code.block("while counting"):
+                with code.when(f"(complete_at := counting[0][{pool.slot}] + {minimum}) > size"):
+                    code.line("break")
                 code.line("m = counting.popleft()")
                 with self._if_live(pool):
                     self._complete(pool)
-            code.line(f"{busy_at} = 0 if waiting else {next_complete} if counting else {_UNREACHED}")
+            code.line(f"{busy_at} = 0 if waiting else complete_at if counting else {_UNREACHED}")
 
     def _write_timer(self, waits: list[Pool]) -> None:
         assert self._silences is not None
@@ -166,6 +204,6 @@ class PatternGenerator(Moves):
 
     def _live(self, pool: Pool) -> list[str]:
         conditions = [f"{self._ts} <= m[{DEADLINE}]"] if self._within_ms is not None else []
-        if pool.capture.count or pool.capture.absent or self._steps[pool.step].operator:  # else this is the only way on
+        if not self._holds_alone(pool):  # else this is the only way on
             conditions.append(f"m[{STEP}] <= {pool.step}")
         return conditions

@@ -8,6 +8,7 @@ from typing import Any
 
 from cepaas.engine.code import Code
 from cepaas.engine.events import NEVER_MS, Event
+from cepaas.engine.patterns.openings import Opening
 from cepaas.engine.patterns.pools import DEADLINE, SLOTS, STEP, Match, Pool, closed
 from cepaas.engine.patterns.silences import Silences, is_waiting
 from cepaas.engine.patterns.tally import Tally
@@ -20,13 +21,15 @@ class Matches:
     code: Code
     pools: list[Pool]
     lead: int | None  # cell
+    opening: Opening | None
     clock: int | None  # cell
     silences: Silences | None
     begins_with_wait: bool  # then it matters when an attempt starts, and a timer sees to that
-    begin: str  # the generated function that starts an attempt
+    begin: str | None  # the generated function that starts an attempt
     enlisters: list[str]  # for each pool, the generated function that lists a match there
     tally: Tally
     past_every: int | None  # the first step after the last `every`: from there on no other attempt depends on a match
+    listed_once: bool  # no match is ever in two places
 
     def cancel(self, state: State, unwanted: Callable[[list[Event]], bool]) -> None:
         """Cancel the matches whose events are unwanted, where the pattern can go on without them."""
@@ -42,6 +45,8 @@ class Matches:
         """
         waiting: list[set[int]] = [set() for _ in self.tally.expired]
         for state in states:
+            if self.opening and self.opening.has_begun(state):
+                waiting[0].add(id(state))
             for pool in self.pools:
                 for match in _listed(state, pool):
                     if self.tally.lacks(match, pool.step) and any(slot is not None for slot in match[SLOTS:]):
@@ -56,13 +61,14 @@ class Matches:
     def sweep(self, state: State, now_ms: int) -> int:
         if self.clock is not None:
             now_ms = state[self.clock]
-        if self.lead is not None and now_ms > state[self.lead][DEADLINE] and not self.begins_with_wait:
+        if self.opening:
+            self.opening.expire(state, now_ms)
+        elif self.lead is not None and now_ms > state[self.lead][DEADLINE] and not self.begins_with_wait:
+            assert self.begin is not None
             self.code.namespace[self.begin](state, now_ms, None)
         for pool in self.pools:
-            for match in _listed(state, pool):
-                if now_ms > match[DEADLINE]:
-                    self.tally.drop(match, pool.step, now_ms)
-            _drop_stale(state, pool, now_ms)
+            if overdue := _drop_stale(state, pool, now_ms):
+                self.tally.drop_overdue(overdue, pool.step)
         matches = self._all(state)
         held = len(matches)
         for pool in self.pools:
@@ -70,11 +76,17 @@ class Matches:
                 held += _trim_run(state, pool, matches)
             if pool.capture.count:
                 held += sum([len(match[pool.slot]) for match in matches if type(match[pool.slot]) is list])
-        untouched = held == 1 and matches[0][STEP] == 0 and all(slot is None for slot in matches[0][SLOTS:])
+        if self.pools[0].opens:
+            untouched = not held
+        else:
+            untouched = held == 1 and matches[0][STEP] == 0 and all(slot is None for slot in matches[0][SLOTS:])
         return 0 if untouched and self.clock is None else max(held, 1)  # even "it is over" has to be remembered
 
     def dump(self, state: State, events: EventWriter) -> Any:
-        """[matches, [waiting, run, waits] for each capture, lead, clock, armed], with matches named by position."""
+        """[matches, [waiting, run, waits] for each capture, lead, clock, armed], with matches named by position.
+
+        The lead is a match or, for an `Opening`, the position in its run at which the attempt begins.
+        """
         matches = self._all(state)
         numbers = {id(match): number for number, match in enumerate(matches)}
         pools = [
@@ -85,10 +97,11 @@ class Matches:
             )
             for pool in self.pools
         ]
+        lead = None if self.lead is None else numbers[id(state[self.lead])]
         return (
             [self._dump_match(match, events) for match in matches],
             pools,
-            None if self.lead is None else numbers[id(state[self.lead])],
+            self.opening.start(state) if self.opening else lead,
             None if self.clock is None else state[self.clock],
             state[self.silences.armed] if self.silences else None,
         )
@@ -132,19 +145,22 @@ class Matches:
                     self.code.namespace[enlister](state, matches[number])
         if self.silences:
             state[self.silences.armed] = armed_ms
-        if self.lead is not None:
+        if self.opening:
+            self.opening.start_at(state, lead)
+        elif self.lead is not None:
             state[self.lead] = matches[lead]
         if self.clock is not None and clock_ms is not None:
             state[self.clock] = clock_ms
 
     def _all(self, state: State) -> list[Match]:
-        found = {}
+        listings: list[Match] = []
         for pool in self.pools:
-            for match in _listed(state, pool) if pool.waits is None else chain(_listed(state, pool), state[pool.waits]):
-                found[id(match)] = match
+            listings += _listed(state, pool)
+            if pool.waits is not None:
+                listings += state[pool.waits]
         if self.lead is not None:
-            found[id(state[self.lead])] = state[self.lead]
-        return list(found.values())
+            listings.append(state[self.lead])
+        return listings if self.listed_once else list({id(match): match for match in listings}.values())
 
 
 def _listed(state: State, pool: Pool) -> Iterable[Match]:
@@ -154,21 +170,29 @@ def _listed(state: State, pool: Pool) -> Iterable[Match]:
     return chain(state[pool.run.counting], waiting) if pool.run else waiting
 
 
-def _live(matches: Iterable[Match], step: int, now_ms: int) -> list[Match]:
-    return [match for match in matches if match[STEP] <= step and now_ms <= match[DEADLINE]]
+def _live(matches: Iterable[Match], step: int, now_ms: int, overdue: list[Match]) -> list[Match]:
+    live: list[Match] = []
+    for match in matches:
+        if match[STEP] <= step:
+            (live if now_ms <= match[DEADLINE] else overdue).append(match)
+    return live
 
 
-def _drop_stale(state: State, pool: Pool, now_ms: int) -> None:
+def _drop_stale(state: State, pool: Pool, now_ms: int) -> list[Match]:
+    """Returns those that had not moved on, but ran out of time."""
+    step, waiting = pool.step, state[pool.waiting]
+    overdue: list[Match] = []
     if pool.match_key:
         state[pool.waiting] = {
-            key: kept for key, bucket in state[pool.waiting].items() if (kept := _live(bucket, pool.step, now_ms))
+            key: kept for key, bucket in waiting.items() if (kept := _live(bucket, step, now_ms, overdue))
         }
-    elif state[pool.waiting]:
-        state[pool.waiting] = _live(state[pool.waiting], pool.step, now_ms)
+    elif waiting:
+        state[pool.waiting] = _live(waiting, step, now_ms, overdue)
     if pool.run and (counting := state[pool.run.counting]):
-        state[pool.run.counting] = deque(_live(counting, pool.step, now_ms))
+        state[pool.run.counting] = deque(_live(counting, step, now_ms, overdue))
     if pool.waits is not None:
         state[pool.waits] = deque(match for match in state[pool.waits] if is_waiting(match, pool, now_ms))
+    return overdue
 
 
 def _trim_run(state: State, pool: Pool, matches: list[Match]) -> int:
@@ -183,8 +207,10 @@ def _trim_run(state: State, pool: Pool, matches: list[Match]) -> int:
             else:
                 collecting.append(match)
     unused = min((match[slot] for match in collecting), default=len(run))
+    if pool.opens:
+        unused = min(unused, state[pool.run.busy_at] - pool.capture.minimum)
     del run[:unused]
-    state[pool.run.busy_at] = 0
+    state[pool.run.busy_at] -= unused
     for match in collecting:
         match[slot] -= unused
     return len(run)

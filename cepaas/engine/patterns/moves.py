@@ -5,6 +5,7 @@ from functools import partial
 
 from cepaas.engine.code import Code
 from cepaas.engine.events import NEVER_MS, TS
+from cepaas.engine.patterns.openings import Opening
 from cepaas.engine.patterns.pools import DEADLINE, SLOTS, STEP, Pool, closed, plan_pools
 from cepaas.engine.patterns.silences import Silences
 from cepaas.engine.patterns.slots import Slots
@@ -46,8 +47,12 @@ class Moves:
         self._clock = instances.cell(str(-NEVER_MS)) if timed and not punctual else None
         self._ts = f"e[{TS}]" if self._clock is None else f"s[{self._clock}]"
         # Attempts inside a leading `every` never overlap. The one there now is replaced if it runs out of time.
-        leads = timed and any(step.repeats_from == 0 for step in pattern.steps)
+        first = self._pools[0]
+        leads = timed and not first.opens and any(step.repeats_from == 0 for step in pattern.steps)
         self._lead = instances.cell("None") if leads else None
+        self._opening = None
+        if first.opens and first.run:
+            self._opening = Opening(first.run, first.capture.minimum, pattern.within_ms, self._tally)
 
         waits = [pool for pool in self._pools if pool.waits is not None]
         self._silences = Silences(instances, instances.cell("None")) if waits else None
@@ -115,20 +120,29 @@ class Moves:
 
     def _close(self, pool: Pool) -> None:
         if pool.run:
-            slot, arguments = f"m[{pool.slot}]", f"{pool.capture.maximum}, {pool.run.kept}"
-            with self._code.when(f"type({slot}) is int"):
-                self._code.line(f"{slot} = {self._code.helper(closed)}(s[{pool.run.events}], {slot}, {arguments})")
+            with self._code.when(f"type(start := m[{pool.slot}]) is int"):
+                self._code.line(f"m[{pool.slot}] = {self._collected(pool, 'start', pool.capture.maximum)}")
+
+    def _collected(self, pool: Pool, start: str, maximum: int | None) -> str:
+        """Code for `closed`, without the call where the events are few."""
+        assert pool.run is not None
+        run, whole = f"s[{pool.run.events}]", 2 * pool.run.kept
+        if maximum is not None and maximum <= whole:
+            return f"{run}[{start}:{start} + {maximum}]"
+        call = f"{self._code.helper(closed)}({run}, {start}, {maximum}, {pool.run.kept})"
+        return f"{run}[{start}:] if len({run}) - {start} <= {whole} else {call}"
 
     def _complete(self, pool: Pool, ts: str = f"e[{TS}]") -> None:
         following = self._entry(pool.step + 1)
         for step in self._steps[pool.step : following[-1]]:
-            if step.repeats_from is not None:
+            if step.repeats_from is not None and not (pool.opens and step.repeats_from == 0):
                 self._repeat(step.repeats_from)
         if following[-1] < len(self._steps):
             self._enlist_from("m", pool.step + 1)
             return
         self._code.line(f"m[{STEP}] = {len(self._steps)}")
-        self._close(pool)
+        if pool.run:
+            self._code.line(f"m[{pool.slot}] = {self._collected(pool, f'm[{pool.slot}]', pool.capture.minimum)}")
         values = Values(self._code, ts=ts, now=self._now, captured=partial(self._slots.captured, "m", len(self._steps)))
         self._selector.match(values, self._slots.evidence())
 

@@ -42,6 +42,7 @@ class Pool:
     pair_condition: Expression | None  # whatever is left, tested for each match
     run: Run | None
     waits: int | None  # cell: the matches that wait out this capture's silence, soonest first
+    opens: bool  # a leading `every` on this capture alone: it has no waiting matches, and makes one when it completes
 
 
 def plan_pools(code: Code, pattern: Pattern, selection: Selection, instances: Instances) -> list[Pool]:
@@ -80,9 +81,12 @@ def plan_pools(code: Code, pattern: Pattern, selection: Selection, instances: In
                 match_key.append(sides[1])
             else:
                 pair.append(part)
+        independent = not (event_key or pair or pattern.contiguous)
+        opens = independent and step == 0 and _repeats_alone(pattern)
         run = None
-        if capture.count and not event_key and not pair and not pattern.contiguous:
-            run = Run(instances.cell("[]"), instances.cell(f"{code.helper(deque)}()"), instances.cell("0"), kept)
+        if capture.count and independent:
+            counting, busy_at = ("()", capture.minimum) if opens else (f"{code.helper(deque)}()", 0)
+            run = Run(instances.cell("[]"), instances.cell(counting), instances.cell(str(busy_at)), kept)
         waits = instances.cell(f"{code.helper(deque)}()") if capture.silence_ms else None
         waiting = instances.cell("{}" if event_key else "[]")
         pools.append(
@@ -97,9 +101,16 @@ def plan_pools(code: Code, pattern: Pattern, selection: Selection, instances: In
                 conjunction(pair),
                 run,
                 waits,
+                opens,
             )
         )
     return pools
+
+
+def _repeats_alone(pattern: Pattern) -> bool:
+    first, *others = pattern.steps
+    plain = not (first.operator or first.optional or first.captures[0].absent)
+    return plain and first.repeats_from == 0 and all(step.repeats_from != 0 for step in others)
 
 
 def _correlated(expression: Expression) -> bool:

@@ -22,3 +22,12 @@ class Tally:
         if now_ms > match[DEADLINE] and self.lacks(match, step):
             self.expired[step] += 1
             match[STEP] = len(self._steps)
+
+    def drop_overdue(self, matches: list[Match], step: int) -> None:
+        """`drop`, for many that are known to be overdue and to be listed once each."""
+        if self._steps[step].captures[0].count:
+            matches = [match for match in matches if self.lacks(match, step)]
+        self.expired[step] += len(matches)
+        over = len(self._steps)
+        for match in matches:
+            match[STEP] = over
