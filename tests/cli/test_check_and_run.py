@@ -180,6 +180,7 @@ def test_steps_say_why_a_pattern_did_not_fire():
     Path("in.jsonl").write_text(
         "".join(json.dumps({"stream": "V", "ts": ts, "data": {"hr": 130}}) + "\n" for ts in (0, 10, 5_000))
     )
-    result = cepaas("run", "rise.siddhi", "in.jsonl", "--steps")
+    result = cepaas("run", "rise.siddhi", "in.jsonl", "--report")
     assert result.stdout == ""
-    assert "'query1', step 2: 1 waiting, 2 expired" in result.stderr
+    assert "'query1' (line 1), pattern V -> O\n  3 in, 0 out, " in result.stderr
+    assert "step 2: 1 waiting, 2 expired: $2 = V where (hr > 200)" in result.stderr
