@@ -93,6 +93,7 @@ class _Side:
         self._join = join
         self._number = number
         self._scan = scan
+        self.raw = scan.stream.name in join.raw_streams
         self._side, self._other = join.join.sides[number], join.join.sides[1 - number]
 
     def wants(self, kind: Rows) -> bool:
@@ -105,6 +106,12 @@ class _Side:
         raise AssertionError
 
     def reset(self) -> None:
+        pass
+
+    def keep(self, event: str, condition: Expression | None) -> None:
+        pass
+
+    def drop(self, event: str, condition: Expression | None) -> None:
         pass
 
     def row(

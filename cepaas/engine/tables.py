@@ -1,6 +1,6 @@
 """Tables. A row is an event whose origin is the evidence of what wrote it, so an alarm can cite its threshold."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from operator import itemgetter
 from typing import Any
 
@@ -20,6 +20,7 @@ class Rows:
     def __init__(self, table: Table, on_fault: Callable[[str], None]) -> None:
         self.table = table
         self.all: dict[int, Event] = {}
+        self.changed: set[int] | None = None  # the serials written since a watcher emptied it; None if nobody watches
         self._on_fault = on_fault
         self._serial = 0
         self._indexes: dict[tuple[int, ...], tuple[Callable[[Event], Any], Index]] = {}
@@ -41,14 +42,23 @@ class Rows:
     def insert(self, row: Event) -> None:
         if self._is_allowed(row, None):
             self._serial += 1
-            self.all[self._serial] = row = (self.table.schema.name, *row[STREAM + 1 :])
-            for key_of, index in self._indexes.values():
-                index.setdefault(key_of(row), {})[self._serial] = row
+            self._put(self._serial, (self.table.schema.name, *row[STREAM + 1 :]))
+            self._note(self._serial)
+
+    def _put(self, serial: int, row: Event) -> None:
+        self.all[serial] = row
+        for key_of, index in self._indexes.values():
+            index.setdefault(key_of(row), {})[serial] = row
+
+    def _note(self, serial: int) -> None:
+        if self.changed is not None:
+            self.changed.add(serial)
 
     def replace(self, serial: int, row: Event) -> None:
         if not self._is_allowed(row, serial):
             return
         old, self.all[serial] = self.all[serial], row
+        self._note(serial)
         for key_of, index in self._indexes.values():
             if (key := key_of(row)) != key_of(old):
                 _unlist(index, key_of(old), serial)
@@ -59,6 +69,7 @@ class Rows:
     def delete(self, serials: Iterable[int]) -> None:
         for serial in serials:
             row = self.all.pop(serial)
+            self._note(serial)
             for key_of, index in self._indexes.values():
                 _unlist(index, key_of(row), serial)
 
@@ -74,11 +85,12 @@ class Rows:
         return len(self.all)
 
     def dump(self, state: State, events: EventWriter) -> Any:
-        return events.many(self.all.values())
+        return [self._serial, list(self.all), events.many(self.all.values())]
 
-    def load(self, state: State, saved: Sequence[int], events: EventReader) -> None:
-        for row in events.many(saved):
-            self.insert(row)
+    def load(self, state: State, saved: Any, events: EventReader) -> None:
+        self._serial, serials, rows = saved
+        for serial, row in zip(serials, events.many(rows), strict=True):
+            self._put(serial, row)
 
 
 def _unlist(index: Index, key: Any, serial: int) -> None:

@@ -9,11 +9,20 @@ from cepaas.language.schema import Schema
 
 
 def explain(app: App) -> str:
-    tables = {query.output.name: query.output for query in app.queries if isinstance(query.source, Table)}
+    tables = _tables(app)
     lines = [f"reads {_signature(stream)}" for stream in app.inputs.values()]
     for query in app.queries:
         lines += ["", f"{query.name} (line {query.at.line})", *(f"  {line}" for line in _query(query, tables))]
     return "\n".join(lines)
+
+
+def step_labels(app: App, pattern: Pattern) -> list[str]:
+    """Each step in words."""
+    return _steps(pattern, _Names(_tables(app)).within(pattern))
+
+
+def _tables(app: App) -> dict[str, Schema]:
+    return {query.output.name: query.output for query in app.queries if isinstance(query.source, Table)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +36,10 @@ class _Names:
     table: Schema | None = None
     selection: Selection | None = None
     output: Schema | None = None
+
+    def within(self, pattern: Pattern) -> "_Names":
+        counted = frozenset(capture.number for capture in pattern.captures if capture.count)
+        return replace(self, captures=[capture.stream for capture in pattern.captures], counted=counted)
 
     def show(self, value: x.Expression) -> str:
         match value:
@@ -81,15 +94,12 @@ def _query(query: Query, tables: Mapping[str, Schema]) -> Iterator[str]:
             yield f"partition {stream.name} by {replace(names, event=stream).show(key_value)}"
 
     if isinstance(source, Pattern):
-        captures = list(source.captures)
-        counted = frozenset(capture.number for capture in captures if capture.count)
-        names = replace(names, captures=[capture.stream for capture in captures], counted=counted)
+        names = names.within(source)
         yield ("sequence" if source.contiguous else "pattern") + (
             f" within {source.within_ms} ms" if source.within_ms else ""
         )
-        for number, step in enumerate(source.steps, 1):
+        for number, (step, sides) in enumerate(zip(source.steps, _steps(source, names), strict=True), 1):
             again = "" if step.repeats_from is None else f"; then again from step {step.repeats_from + 1}"
-            sides = f" {step.operator} ".join(_capture(side, names) for side in step.captures)
             yield f"  step {number}: {sides}{again}"
     elif isinstance(source, Join):
         names = replace(names, captures=[side.schema for side in source.sides])
@@ -135,6 +145,10 @@ def _scan(scan: Scan, names: _Names) -> str:
         + window
         + names.clause("then where", scan.window_condition)
     )
+
+
+def _steps(pattern: Pattern, names: _Names) -> list[str]:
+    return [f" {step.operator} ".join(_capture(side, names) for side in step.captures) for step in pattern.steps]
 
 
 def _capture(capture: Capture, names: _Names) -> str:

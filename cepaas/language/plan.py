@@ -1,8 +1,8 @@
 """The typed plan: what an app does, with nothing left of how it was written.
 
-A query is a source of rows, a selection over them and an output stream. A trigger, a table and a fault stream are
-queries too, so whatever holds state or makes events is one kind of thing. Plans are values: two queries that are
-equal behave alike, wherever they stand in the text.
+A query is a source of rows, a selection over them and an output stream. A trigger, a table, a named aggregation and a
+fault stream are queries too, so whatever holds state or makes events is one kind of thing. Plans are values: two
+queries that are equal behave alike, wherever they stand in the text.
 """
 
 from collections.abc import Iterator
@@ -12,6 +12,7 @@ from typing import Literal
 
 from cepaas.language.errors import Advice, Position
 from cepaas.language.expressions import Expression
+from cepaas.language.periods import Period
 from cepaas.language.schema import Attribute, Schema, Type
 from cepaas.language.windows import Window
 
@@ -33,6 +34,7 @@ class Scan:
     window: Window | None = None
     window_condition: Expression | None = None
     passes: Rows = Rows.ALL  # the kinds of row that a named window outputs
+    marks: bool = False  # each output ends with one more value, which is true if its row enters the window
 
     @property
     def streams(self) -> tuple[Schema, ...]:
@@ -95,10 +97,38 @@ class Table:
 
 
 @dataclass(frozen=True, slots=True)
+class Aggregation:
+    """A named aggregation. Its query yields nothing: joins read that query's selection, for each period and group.
+
+    Which periods are kept, and for how long, can change from one version to the next without a loss of state.
+    """
+
+    scan: Scan
+    time: Expression | None  # without it, the event's own
+    retention_ms: tuple[tuple[Period, int | None], ...] = field(compare=False, repr=False)  # None is for ever
+    purge_interval_ms: int = field(compare=False, repr=False)
+
+    @property
+    def streams(self) -> tuple[Schema, ...]:
+        return self.scan.streams
+
+
+@dataclass(frozen=True, slots=True)
+class Buckets:
+    """As a side of a join, the rows of a named aggregation for the periods that start within a span of time."""
+
+    schema: Schema
+    within: tuple[Expression, ...]  # a start and an end, or one text with wildcards
+    per: Expression
+    streams = ()
+
+
+@dataclass(frozen=True, slots=True)
 class JoinSide:
-    source: Scan | Table
+    source: Scan | Table | Buckets
     outer: bool  # a row that finds no partner is output all the same
     triggers: bool
+    shared: Table | None = None  # in a partition, all the rows of a named window, whatever their keys
 
     @property
     def schema(self) -> Schema:
@@ -137,7 +167,16 @@ class Faults:
         return (self.stream,)
 
 
-Source = Scan | Pattern | Join | Table | Trigger | Faults
+@dataclass(frozen=True, slots=True)
+class Purge:
+    """Yields nothing. Its partition forgets a key for which these streams have been silent for long enough."""
+
+    streams: tuple[Schema, ...]
+    idle_ms: int = field(compare=False, repr=False)
+    interval_ms: int = field(compare=False, repr=False)
+
+
+Source = Scan | Pattern | Join | Table | Trigger | Faults | Aggregation | Purge
 
 
 @dataclass(frozen=True, slots=True)
@@ -150,7 +189,7 @@ class Rate:
 @dataclass(frozen=True, slots=True)
 class TableWrite:
     table: Table
-    action: Literal["insert", "update", "upsert", "delete"]
+    action: Literal["insert", "update", "upsert", "delete", "mirror"]  # a mirror follows a scan that `marks`
     condition: Expression | None = None
     assignments: tuple[tuple[int, Expression], ...] = ()  # by column
 
