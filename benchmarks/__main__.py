@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from benchmarks import ours, peer
 from benchmarks.rounds import BenchmarkError, Outputs
+from benchmarks.tables import print_table
 from benchmarks.workloads import WORKLOADS, Workload
 from cepaas.language import QueryError
 
@@ -64,13 +65,6 @@ def compare(workload: Workload, rounds: int, batch_size: int, modes: Sequence[st
 
 def millions(rates: Sequence[float]) -> str:
     return f"{median(rates) / 1e6:#.3g} ({min(rates) / 1e6:#.3g}-{max(rates) / 1e6:#.3g})"
-
-
-def print_table(heading: str, rows: Sequence[Sequence[str]]) -> None:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    print(f"\n{heading}\n")
-    for row in (rows[0], ["-" * width for width in widths], *rows[1:]):
-        print("| " + " | ".join(map(str.ljust, row, widths)) + " |")
 
 
 def print_comparisons(results: dict[str, Comparison]) -> None:

@@ -1,9 +1,9 @@
 """How large an app may be. docs/language.md lists the same figures."""
 
-SOURCE_CHARACTERS_MAX = 500_000
+SOURCE_CHARACTERS_MAX = 1_000_000
 NAME_CHARACTERS_MAX = 128
 NESTING_MAX = 64  # Python's own compiler, which reads the generated code, gives up at 200 open brackets
-QUERIES_MAX = 5_000
+QUERIES_MAX = 10_000
 ATTRIBUTES_MAX = 500  # of a stream, and the arguments of a function
 CHAIN_LENGTH_MAX = 50  # queries that one reading passes through in turn
 CHAIN_PATHS_MAX = 10_000  # ways from a raw stream to one output stream; each can multiply a reading

@@ -1,4 +1,3 @@
-
 import pytest
 
 from cepaas.language import QueryError, limits, parse
@@ -108,7 +107,6 @@ def chain(length, copies=1):
         f"from {' -> '.join(['HR'] * (limits.PATTERN_STEPS_MAX + 1))} select 1 as one insert into Out;",
         f"from a=HR<2:> select a[{limits.PATTERN_INDEX_MAX + 1}].value insert into Out;",
         f"from HR#window.length({limits.COUNT_MAX + 1}) insert into Out;",
-        "from HR insert into O;" * (limits.QUERIES_MAX + 1),
         chain(limits.CHAIN_LENGTH_MAX),
         chain(20, copies=2),
     ],
@@ -116,6 +114,11 @@ def chain(length, copies=1):
 )
 def test_each_limit_is_a_refusal(source):
     assert refusal(HR + source).code == "limit"
+
+
+def test_too_many_queries_are_refused(monkeypatch):
+    monkeypatch.setattr(limits, "QUERIES_MAX", 3)
+    assert refusal(HR + "from HR insert into O;" * 4).code == "limit"
 
 
 def test_an_unknown_language_names_the_known_ones():
