@@ -7,7 +7,18 @@ events give the same outputs however they are batched and wherever a snapshot in
 from cepaas.engine.events import Event, Fault
 from cepaas.engine.eventtime import Backfill
 from cepaas.engine.reports import QueryReport, StepReport
+from cepaas.engine.rules import Demands, RuleIndex
 from cepaas.engine.runtime import Runtime
 from cepaas.engine.snapshots import SnapshotError
 
-__all__ = ["Backfill", "Event", "Fault", "QueryReport", "Runtime", "SnapshotError", "StepReport"]
+__all__ = [
+    "Backfill",
+    "Demands",
+    "Event",
+    "Fault",
+    "QueryReport",
+    "RuleIndex",
+    "Runtime",
+    "SnapshotError",
+    "StepReport",
+]

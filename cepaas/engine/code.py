@@ -26,7 +26,8 @@ class Code:
         self._depth = self._characters = 0
         self._variables = 0
         self._texts: dict[str, str] = {}
-        self._function_tables: list[dict[Any, list[Any]]] = []
+        self._function_tables: list[dict[Any, Any]] = []
+        self._lifted: tuple[str, list[object]] | None = None  # in a piece: its tuple's name, and its values
         self.in_table: Callable[..., str] | None = None  # writes the test for `in`, where the app has tables
 
     @property
@@ -37,11 +38,10 @@ class Code:
         for lines in self._functions:  # one at a time: the compiler needs a hundred times the text's size in memory
             exec(compile("\n".join(lines), "<cepaas app>", "exec"), self.namespace)
         for table in self._function_tables:
-            for functions in table.values():
-                functions[:] = map(self.namespace.__getitem__, functions)
+            table.update({key: self.namespace[name] for key, name in table.items()})
 
     @contextmanager
-    def owned_by(self, query: int) -> Iterator[None]:
+    def owned_by(self, query: int | None) -> Iterator[None]:
         outer, self._owner = self._owner, query
         yield
         self._owner = outer
@@ -57,11 +57,15 @@ class Code:
     # Names
 
     def bind(self, value: object, hint: str = "constant") -> str:
+        if self._lifted:
+            name, values = self._lifted
+            values.append(value)
+            return f"{name}[{len(values)}]"
         name = f"{hint}_{len(self.namespace)}"
         self.namespace[name] = value
         return name
 
-    def bind_functions(self, table: dict[Any, list[str]]) -> str:
+    def bind_functions(self, table: dict[Any, str]) -> str:
         """Bind a dictionary of generated functions, by their names: they exist only once the code has run."""
         self._function_tables.append(table)
         return self.bind(table, "functions")
@@ -74,6 +78,8 @@ class Code:
         return name
 
     def constant(self, value: object) -> str:
+        if self._lifted:
+            return self.bind(value)
         if value is None or type(value) in (bool, int) or (type(value) is float and math.isfinite(value)):
             return repr(value)
         if type(value) is not str:
@@ -128,8 +134,21 @@ class Code:
         return [self.block(header) for header in headers]
 
     @contextmanager
+    def piece(self, tuple_name: str | None) -> Iterator[tuple[list[str], list[object]]]:
+        """Collect lines, to be placed later. With a name, they read their constants from that tuple, from 1 on."""
+        outer = self._lines, self._owners, self._depth
+        constants: list[object] = []
+        self._lines, self._owners, self._depth = [], [], 0
+        self._lifted = (tuple_name, constants) if tuple_name else None
+        yield self._lines, constants
+        self._characters -= sum(len(line.lstrip()) for line in self._lines)  # they count where they are placed
+        self._lines, self._owners, self._depth = outer
+        self._lifted = None
+
+    @contextmanager
     def function(self, hint: str, *parameters: str, exactly: bool = False) -> Iterator[str]:
         """Write a top-level function, even in the middle of another. Yields its name: the hint, made unique."""
+        assert not self._lifted, "the function could not see the piece's constants"
         name = hint if exactly else self.bind(None, hint)
         outer = self._lines, self._owners, self._depth, self._variables
         self._lines, self._owners, self._depth = [], [], 0

@@ -13,15 +13,18 @@ from operator import itemgetter
 from cepaas.engine import producers, windows
 from cepaas.engine.aggregates import Removal
 from cepaas.engine.code import Code
+from cepaas.engine.dispatch import Reader
 from cepaas.engine.events import STREAM, TS, Event, Fault
 from cepaas.engine.flow import Flow
 from cepaas.engine.joins import JoinGenerator
 from cepaas.engine.lookups import Tables
 from cepaas.engine.patterns import PatternGenerator, SequenceGenerator
 from cepaas.engine.rates import Limiter
-from cepaas.engine.routing import Entry, Reader, Routing
+from cepaas.engine.routing import Entry, Routing
+from cepaas.engine.rules import Demands
 from cepaas.engine.selection import Outlet, Selector
 from cepaas.engine.sinks import Passing
+from cepaas.engine.snapshots import without_collection
 from cepaas.engine.state import Arrival, Instances
 from cepaas.engine.timers import Timers
 from cepaas.language.plan import App, Faults, Join, Pattern, Query, Rows, Scan, Table, Trigger, is_inner
@@ -32,6 +35,7 @@ _INLINED_STREAMS_MAX = 8  # past this, a dictionary of functions beats a chain o
 class Program:
     """The generated module, less `outputs` and `next_uuid`, which a `Runtime` adds to it."""
 
+    @without_collection()
     def __init__(self, app: App, timers: Timers) -> None:
         self.code = code = Code()
         self.instances: list[Instances] = []
@@ -69,7 +73,7 @@ class Program:
                 instances.finish()
             self.instances.append(instances)
             if receive:
-                self._routing.add(Reader(number, query, receive), instances)
+                self._routing.add(Reader(query, instances, receive))
         self._write_streams()
         if not app.event_time:
             self._write_feed(inlined)
@@ -83,9 +87,21 @@ class Program:
                 if instances.stateful and key not in instances.states:
                     instances.create(key, now_ms)
 
+    def demands(self, stream: str) -> Demands:
+        """Any reading moves a clock of the readings' own time, and any may turn out to be resent."""
+        app = self._app
+        if app.event_time or stream in app.unique:
+            return {}
+        if not all(self._flow.punctual(query) for query in app.queries if isinstance(query.source, Pattern)):
+            return {}  # such a pattern keeps a clock of its own
+        return self._routing.demands(stream)
+
     def count(self, events: Sequence[Event]) -> None:
-        """Count arrivals, where the generated `feed` is not there to do it."""
-        self.arrived.update(map(itemgetter(STREAM), events))
+        """Count arrivals that no inlined code counts."""
+        if len(self._app.inputs) == 1:
+            self.arrived[events[0][STREAM]] += len(events)
+        else:
+            self.arrived.update(map(itemgetter(STREAM), events))
 
     def _generate(self, query: Query, instances: Instances) -> Callable[[Arrival], None] | None:
         """Set a query up, and return what writes its code at each place where one of its streams arrives."""
@@ -135,11 +151,11 @@ class Program:
 
     def _counting(self, query: int, outlet: Outlet) -> Outlet:
         def send_one(event: str, now: str) -> None:
-            self.code.line(f"made_by[{query}] += 1")
+            self.code.line(f"made_by[{self.code.constant(query)}] += 1")
             outlet.send_one(event, now)
 
         def send_many(events: str, now: str) -> None:
-            self.code.line(f"made_by[{query}] += len({events})")
+            self.code.line(f"made_by[{self.code.constant(query)}] += len({events})")
             outlet.send_many(events, now)
 
         return replace(outlet, send_one=send_one, send_many=send_many)
@@ -172,16 +188,29 @@ class Program:
                     self._routing.deliver(Arrival(self.code, stream, "now", chunked))
 
     def _write_feed(self, inlined: list[str]) -> None:
+        """Each inlined stream but the last counts its events in a local, and the last has the rest."""
         code, now = self.code, f"e[{TS}]"
         called = {stream: name for stream, name in self._functions.items() if stream in self._app.inputs}
-        with code.function("feed", "events", exactly=True), code.block("for e in events"):
-            if any(instances.on_timer for instances in self.instances):
-                with code.when(f"{now} >= timers[0][0]"):
-                    code.line(f"fire({now})")
+        counters = {stream: f"arrived{number}" for number, stream in enumerate(inlined[:-1])}
+        with code.function("feed", "events", exactly=True):
+            code.line(*(f"{counter} = 0" for counter in counters.values()))
+            with code.block("for e in events"):
+                if any(instances.on_timer for instances in self.instances):
+                    with code.when(f"{now} >= timers[0][0]"):
+                        code.line(f"fire({now})")
+                if called:
+                    streams = code.bind_functions(called)
+                    code.line(f"{streams}[e[{STREAM}]](e, {now})")
+                tests = [f"e[{STREAM}] == {code.constant(stream)}" for stream in inlined]
+                for stream, branch in zip(inlined, code.branches(tests), strict=True):
+                    with branch:
+                        if stream in counters:
+                            code.line(f"{counters[stream]} += 1")
+                        self._routing.deliver(Arrival(code, stream, now, chunked=False))
+                        if len(self.instances) > 1:  # Python takes signals here: not a sample of the last query
+                            code.line("continue")
             if called:
-                streams = code.bind_functions({stream: [name] for stream, name in called.items()})
-                code.line(f"{streams}[e[{STREAM}]][0](e, {now})")
-            tests = [f"e[{STREAM}] == {code.constant(stream)}" for stream in inlined]
-            for stream, branch in zip(inlined, code.branches(tests), strict=True):
-                with branch:
-                    self._routing.deliver(Arrival(code, stream, now, chunked=False))
+                code.line(f"{code.bind(self.count, 'count')}(events)")
+            for stream in inlined:
+                count = counters.get(stream) or " - ".join(["len(events)", *counters.values()])
+                code.line(f"arrived_on[{code.constant(stream)}] += {count}")

@@ -118,15 +118,7 @@ class Reporter:
         for query in self._app.queries:
             reads = [_shown(stream.name) for stream in query.source.streams]
             reads += _tables(query) if has_tables else ()
-            labels = (
-                [
-                    line.partition(": ")[2]
-                    for line in explaining._query(query, {each.output.name: each.output for each in self._app.queries})
-                    if line.startswith("  step ")
-                ]
-                if isinstance(query.source, Pattern)
-                else []
-            )
+            labels = explaining.step_labels(self._app, query.source) if isinstance(query.source, Pattern) else []
             outlines.append((tuple(dict.fromkeys(reads)), labels))
         return outlines
 

@@ -1,7 +1,7 @@
 """Writes the code that takes a stream's events to the queries that read it, through their partitions."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,27 +9,13 @@ from itertools import groupby
 from typing import Any
 
 from cepaas.engine.code import Code
-from cepaas.engine.events import VALUES
-from cepaas.engine.rules import required_values
+from cepaas.engine.dispatch import Reader, offer
+from cepaas.engine.rules import Demands, demands, either, has_effects
 from cepaas.engine.state import Arrival, Instances
 from cepaas.language.expressions import Ranges
 from cepaas.language.plan import Faults, Partition, Query, is_inner
 
-_INDEXED_READERS_MIN = 8
-_INDEX_ENTRIES_MAX = 1_000_000
-
 SHARED = -1  # in place of a partition's number, for the queries outside partitions
-
-
-@dataclass(frozen=True, slots=True)
-class Reader:
-    number: int
-    query: Query
-    write: Callable[[Arrival], None]
-
-    def receive(self, arrival: Arrival) -> None:
-        with arrival.code.owned_by(self.number):
-            self.write(arrival)
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +41,8 @@ class Routing:
         self._key_sets: dict[int, str] = {}
         self._eager: dict[int, list[Instances]] = defaultdict(list)
 
-    def add(self, reader: Reader, instances: Instances) -> None:
+    def add(self, reader: Reader) -> None:
+        instances = reader.instances
         streams, partition = [stream.name for stream in reader.query.source.streams], reader.query.partition
         for stream in streams:
             self._readers[stream].append(reader)
@@ -64,6 +51,16 @@ class Routing:
         needs_keys = partition and (instances.eager or any(map(partition.reaches_every_key, streams)))
         if partition and needs_keys and partition.number not in self.keys:
             self._key_sets[partition.number] = self._code.bind(self.keys.setdefault(partition.number, {}), "keys")
+
+    def demands(self, stream: str) -> Demands:
+        """What an event has to meet to make a difference to any reader. A partition may note the key of every one."""
+        queries = [reader.query for reader in self._readers[stream]]
+        for number, keys in {
+            query.partition.number: query.partition.keys for query in queries if query.partition
+        }.items():
+            if number in self.keys or any(has_effects(key) for _, key in keys):
+                return {}
+        return either([demands(query, stream) for query in queries] or [{}])
 
     def deliver(self, arrival: Arrival) -> None:
         def partition_number(reader: Reader) -> int | None:
@@ -101,33 +98,10 @@ class Routing:
         return Entry(number, function, arrival.chunked, keys, broadcast)
 
     def _offer(self, arrival: Arrival, readers: list[Reader]) -> None:
-        """Many queries that each want one value of a column (`patient == 'p7'`) are found by that value."""
-        code = self._code
-        faults = [reader for reader in readers if isinstance(reader.query.source, Faults)]
-        indexable = [] if arrival.chunked else readers[: len(readers) - len(faults)]
-        required = [required_values(reader.query, arrival.stream) for reader in indexable]
-        column, users = (Counter(column for each in required for column in each).most_common(1) or [(0, 0)])[0]
-        if users >= _INDEXED_READERS_MIN and users * (len(indexable) - users) < _INDEX_ENTRIES_MAX:
-            self._index(arrival, indexable, [each.get(column) for each in required], column)
-            readers = faults
-        for reader in readers:
-            code.reuse_variables()
-            reader.receive(arrival)
-
-    def _index(self, arrival: Arrival, readers: list[Reader], wanted: list[frozenset[Any] | None], column: int) -> None:
-        code = self._code
-        by_value: dict[Any, list[str]] = {value: [] for values in wanted for value in values or ()}
-        always: list[str] = []
-        for reader, values in zip(readers, wanted, strict=True):
-            with code.function("query", "e", "now", "key") as function:
-                code.reuse_variables()
-                reader.receive(replace(arrival, now="now"))
-            for functions in (always, *by_value.values()) if values is None else map(by_value.__getitem__, values):
-                functions.append(function)
-        index, others = code.bind_functions(by_value), code.bind_functions({None: always})
-        key = "key" if readers[0].query.partition and arrival.key is None else "None"
-        with code.block(f"for query in {index}.get(e[{VALUES + column}]) or {others}[None]"):
-            code.line(f"query(e, {arrival.now}, {key})")
+        """A fault stream comes last, and reads a local of the function that it is in."""
+        others = len(readers) - sum(isinstance(reader.query.source, Faults) for reader in readers)
+        offer(arrival, readers[:others])
+        offer(arrival, readers[others:])
 
     @contextmanager
     def _route(self, arrival: Arrival, partition: Partition | None) -> Iterator[Arrival]:

@@ -13,6 +13,7 @@ from cepaas.engine.patterns.matches import Matches
 from cepaas.engine.program import Program
 from cepaas.engine.reports import QueryReport, Reporter
 from cepaas.engine.resends import Resends
+from cepaas.engine.rules import Demands
 from cepaas.engine.snapshots import FORMAT_VERSION, EventReader, EventWriter, SnapshotError, without_collection
 from cepaas.engine.sweeper import Sweeper
 from cepaas.engine.tables import Rows
@@ -34,6 +35,7 @@ class Runtime:
         self._timers = Timers(self._on_timer)
         self._outputs: list[Event] = []
         self._readers: dict[str, attributes.Reader] = {}
+        self._demands: dict[str, Demands] = {}
 
         self._program = Program(app, self._timers)
         self._namespace = self._program.code.namespace
@@ -62,7 +64,8 @@ class Runtime:
         if self.app.unique:
             events = self.resends.without(events)
         if events:
-            self._program.count(events)
+            if self._driver:
+                self._program.count(events)
             self._feed(events)
             self.now_ms = events[-1][TS]
             self._sweeper.note(len(events), self.now_ms)
@@ -77,6 +80,17 @@ class Runtime:
             self._timers.fire(self.now_ms)
         self._sweeper.note(0, self.now_ms)
         return self._take_outputs()
+
+    def demands(self, stream: str) -> Demands:
+        """An event of this input that fails one of these need not be fed: it only has to be counted, by `skip`."""
+        if stream not in self._demands:
+            self._demands[stream] = self._program.demands(stream)
+        return self._demands[stream]
+
+    def skip(self, stream: str, count: int, last_ms: int) -> None:
+        """Count events that were not fed. No timer may still be due by the time of the last."""
+        self._program.arrived[stream] += count
+        self.now_ms = max(self.now_ms, last_ms)
 
     def take_faults(self) -> list[Fault]:
         """What has gone wrong since the last call without stopping the app, and went to no fault stream."""
