@@ -10,11 +10,15 @@ from collections.abc import Callable
 from enum import Enum, auto
 from typing import Any
 
-from cepaas.engine import library
+from cepaas.engine import extremes, library
 from cepaas.engine.code import Code
+from cepaas.engine.events import TS
+from cepaas.engine.values import Values
 from cepaas.language.functions import extensions
 from cepaas.language.plan import Aggregate
-from cepaas.language.schema import INTEGRAL
+from cepaas.language.schema import INTEGRAL, Type
+
+_DENOMINATOR_MAX = 2**900  # well within what a double can hold
 
 
 class Removal(Enum):
@@ -25,15 +29,26 @@ class Removal(Enum):
     ANY_ORDER = auto()
 
 
+def is_usable(value: str, kind: Type) -> str:
+    """Nulls are skipped, and so is what is not finite: an infinity could never be subtracted again."""
+    finite = f" and {value} - {value} == 0.0" if kind in (Type.FLOAT, Type.DOUBLE) else ""
+    return f"{value} is not None{finite}"
+
+
 class Aggregator:
-    """`add` and `remove` get the name of a value that is not null, unless `counts_nulls`."""
+    """`add` and `remove` get the name of a value that is usable, unless `counts_nulls`."""
 
     counts_nulls = False
+    reads_argument = True
+    serves_several = False  # its cells answer every function of its kind over the same argument
 
-    def __init__(self, code: Code, aggregate: Aggregate, cell: Callable[[str], str], removal: Removal) -> None:
+    def __init__(
+        self, code: Code, aggregate: Aggregate, cell: Callable[[str], str], removal: Removal, rows: str
+    ) -> None:
         self.code = code
         self.aggregate = aggregate
         self.sliding = removal is not Removal.NEVER
+        self.rows = rows if removal is Removal.IN_ORDER else None  # the queue of all of the group's rows
         self.claim(cell)
 
     def claim(self, cell: Callable[[str], str]) -> None:
@@ -45,63 +60,111 @@ class Aggregator:
     def remove(self, value: str) -> None:
         raise NotImplementedError
 
-    def result(self) -> str:
+    def skipping(self, adding: bool) -> list[str]:
+        """The statements for a row whose value is not usable."""
+        return []
+
+    def result(self, function: str) -> str:
         raise NotImplementedError
 
 
 class _Count(Aggregator):
+    """Where the group queues its rows, only the skipped ones need counting, and they are rare."""
+
     def claim(self, cell: Callable[[str], str]) -> None:
-        self.count = cell("0")
+        self.tally = cell("0")
+        self.count = f"(len({self.rows}) - {self.tally})" if self.rows else self.tally
 
     def add(self, value: str) -> None:
-        self.code.line(f"{self.count} += 1")
+        if not self.rows:
+            self.code.line(f"{self.tally} += 1")
 
     def remove(self, value: str) -> None:
-        self.code.line(f"{self.count} -= 1")
+        if not self.rows:
+            self.code.line(f"{self.tally} -= 1")
 
-    def result(self) -> str:
+    def skipping(self, adding: bool) -> list[str]:
+        return [f"{self.tally} += {1 if adding else -1}"] if self.rows else []
+
+    def result(self, function: str) -> str:
         return self.count
 
 
-class _WholeSum(Aggregator):
-    """`sum` and `avg` of integers, exact."""
+class _WholeSum(_Count):
+    """`sum` and `avg` of integers, exact. Also `and` and `or`, from how many conditions there are and how many hold."""
+
+    serves_several = True
 
     def claim(self, cell: Callable[[str], str]) -> None:
-        self.count, self.total = cell("0"), cell("0")
+        super().claim(cell)
+        self.total = cell("0")
 
     def add(self, value: str) -> None:
-        self.code.line(f"{self.count} += 1", f"{self.total} += {value}")
+        super().add(value)
+        self.code.line(f"{self.total} = {self.total} + {value}")
 
     def remove(self, value: str) -> None:
-        self.code.line(f"{self.count} -= 1", f"{self.total} -= {value}")
+        super().remove(value)
+        self.code.line(f"{self.total} = {self.total} - {value}")
 
-    def result(self) -> str:
-        if self.aggregate.function == "avg":
-            return f"({self.total} / {self.count} if {self.count} else None)"
+    def result(self, function: str) -> str:
+        match function:
+            case "avg":
+                return f"({self.total} / counted if (counted := {self.count}) else None)"
+            case "and":
+                return f"(0 < {self.total} == {self.count})"
+            case "or":
+                return f"({self.total} > 0)"
         return f"({self.code.helper(library.wrapped)}({self.total}, 64) if {self.count} else None)"
 
 
 class _FloatSum(Aggregator):
     """`sum` and `avg` of doubles, exact: a wild reading leaves no trace once it has left the window."""
 
+    serves_several = True
+
     def claim(self, cell: Callable[[str], str]) -> None:
         self.sums = cell("[0, 1, 0]")
 
     def add(self, value: str) -> None:
-        self.code.line(f"{self.code.helper(accumulate)}({self.sums}, {value}, 1)")
+        self._change(value, "+")
 
     def remove(self, value: str) -> None:
-        self.code.line(f"{self.code.helper(accumulate)}({self.sums}, {value}, -1)")
+        self._change(value, "-")
 
-    def result(self) -> str:
-        return f"{self.code.helper(mean if self.aggregate.function == 'avg' else total)}({self.sums})"
+    def _change(self, value: str, sign: str) -> None:
+        """The denominator soon suits nearly every value, and multiplying by a power of two loses nothing."""
+        code = self.code
+        code.line(f"sums = {self.sums}")
+        suits = f"sums[1] < {code.bind(_DENOMINATOR_MAX)} and (scaled := {value} * sums[1]).is_integer()"
+        with code.when(suits):
+            code.line(f"sums[0] {sign}= 1")
+            self._change_by(f"{code.helper(math.floor)}(scaled)", sign)
+        with code.block("else"):
+            code.line(f"{code.helper(accumulate)}(sums, {value}, {sign}1)")
+
+    def _change_by(self, numerator: str, sign: str) -> None:
+        self.code.line(f"sums[2] {sign}= {numerator}")
+
+    def result(self, function: str) -> str:
+        return f"{self.code.helper(mean if function == 'avg' else total)}({self.sums})"
 
 
 class _Deviation(_FloatSum):
     def claim(self, cell: Callable[[str], str]) -> None:
         self.sums = cell("[0, 1, 0, 0]")
 
-    def result(self) -> str:
+    def _change(self, value: str, sign: str) -> None:
+        if self.aggregate.argument and self.aggregate.argument.type in INTEGRAL:
+            self.code.line(f"sums = {self.sums}", f"sums[0] {sign}= 1")
+            self._change_by(value, sign)
+        else:
+            super()._change(value, sign)
+
+    def _change_by(self, numerator: str, sign: str) -> None:
+        self.code.line(f"scaled = {numerator}", f"sums[2] {sign}= scaled", f"sums[3] {sign}= scaled * scaled")
+
+    def result(self, function: str) -> str:
         return f"{self.code.helper(deviation)}({self.sums})"
 
 
@@ -110,11 +173,11 @@ class _Extreme(Aggregator):
 
     def claim(self, cell: Callable[[str], str]) -> None:
         self.beats = ">" if self.aggregate.function.startswith("max") else "<"
-        self.best = cell(f"{self.code.helper(deque)}()" if self.sliding else "None")
+        self.best = cell(f"{self.code.helper(deque)}()" if self.rows else "None")
 
     def add(self, value: str) -> None:
         code = self.code
-        if self.sliding:
+        if self.rows:
             queue = code.assign(self.best)
             with code.block(f"while {queue} and {value} {self.beats} {queue}[-1]"):
                 code.line(f"{queue}.pop()")
@@ -127,12 +190,52 @@ class _Extreme(Aggregator):
         with self.code.when(f"{self.best}[0] == {value}"):
             self.code.line(f"{self.best}.popleft()")
 
-    def result(self) -> str:
-        return f"({self.best}[0] if {self.best} else None)" if self.sliding else self.best
+    def result(self, function: str) -> str:
+        return f"({self.best}[0] if {self.best} else None)" if self.rows else self.best
 
 
-class _SortedExtreme(Aggregator):
+class _DeferredExtreme(Aggregator):
+    """A sliding `min` or `max` that is read only for the rows that pass `having`. Until then, rows are only counted."""
+
+    reads_argument = False
+
+    def claim(self, cell: Callable[[str], str]) -> None:
+        code, argument = self.code, self.aggregate.argument
+        assert argument is not None
+        self.added, self.candidates = cell("0"), cell(f"{code.helper(extremes.Candidates)}()")
+        with code.function("value_of", "e") as self.value_of:
+            value = code.assign(Values(code, now=f"e[{TS}]").value(argument))
+            code.line(f"return {value} if {is_usable(value, argument.type)} else None")
+
+    def add(self, value: str) -> None:
+        self.code.line(f"{self.added} = {self.added} + 1")
+
+    def remove(self, value: str) -> None:
+        pass
+
+    def result(self, function: str) -> str:
+        return f"{self.candidates}.best({self.rows}, {self.added}, {self.value_of}, {-1 if function == 'max' else 1})"
+
+
+class _HeapedExtreme(Aggregator):
     """`min` and `max` where any value may leave next, so that all have to be kept."""
+
+    def claim(self, cell: Callable[[str], str]) -> None:
+        self.counts, self.heap = cell("{}"), cell("[]")
+        self.sign = "-" if self.aggregate.function == "max" else ""
+
+    def add(self, value: str) -> None:
+        self.code.line(f"{self.code.helper(extremes.push)}({self.counts}, {self.heap}, {self.sign}{value})")
+
+    def remove(self, value: str) -> None:
+        self.code.line(f"{self.code.helper(extremes.withdraw)}({self.counts}, {self.heap}, {self.sign}{value})")
+
+    def result(self, function: str) -> str:
+        return f"({self.sign}{self.heap}[0] if {self.heap} else None)"
+
+
+class _Sorted(Aggregator):
+    """The values in order of size, for a function to read."""
 
     def claim(self, cell: Callable[[str], str]) -> None:
         self.values = cell("[]")
@@ -144,8 +247,33 @@ class _SortedExtreme(Aggregator):
         position = self.code.assign(f"{self.code.helper(bisect_left)}({self.values}, {value})")
         self.code.line(f"del {self.values}[{position} : {position} + 1]")
 
-    def result(self) -> str:
-        return f"({self.values}[{-1 if self.aggregate.function == 'max' else 0}] if {self.values} else None)"
+    def result(self, function: str) -> str:
+        return self.values
+
+
+class _Series(Aggregator):
+    """The values in order of arrival, for a function to read. `lastTwo` keeps no more, unless rows can leave."""
+
+    counts_nulls = True
+
+    def claim(self, cell: Callable[[str], str]) -> None:
+        self.values = cell(f"{self.code.helper(deque)}()")
+
+    def add(self, value: str) -> None:
+        self.code.line(f"{self.values}.append({value})")
+        if self.aggregate.function == "lastTwo" and not self.sliding:
+            with self.code.when(f"len({self.values}) > 2"):
+                self.code.line(f"{self.values}.popleft()")
+
+    def remove(self, value: str) -> None:
+        if self.rows:
+            self.code.line(f"{self.values}.popleft()")
+        else:
+            with self.code.when(f"{value} in {self.values}"):  # a NaN need not be
+                self.code.line(f"{self.values}.remove({value})")
+
+    def result(self, function: str) -> str:
+        return self.values
 
 
 class _Distinct(Aggregator):
@@ -161,15 +289,8 @@ class _Distinct(Aggregator):
         with self.code.when(f"(left := {self.counts}.pop({value}, 1) - 1)"):
             self.code.line(f"{self.counts}[{value}] = left")
 
-    def result(self) -> str:
+    def result(self, function: str) -> str:
         return f"len({self.counts})"
-
-
-class _Truth(_WholeSum):
-    """`and` and `or`, from how many conditions there are and how many hold."""
-
-    def result(self) -> str:
-        return f"(0 < {self.total} == {self.count})" if self.aggregate.function == "and" else f"({self.total} > 0)"
 
 
 class _Union(Aggregator):
@@ -184,13 +305,13 @@ class _Union(Aggregator):
     def remove(self, value: str) -> None:
         self.code.line(f"{self.code.helper(count_members)}({self.counts}, {value}, -1)")
 
-    def result(self) -> str:
+    def result(self, function: str) -> str:
         return f"list({self.counts})"
 
 
 def count_members(counts: dict[Any, int], members: Any, change: int) -> None:
     for member in members if isinstance(members, list) else ():
-        if isinstance(member, str | int) or (isinstance(member, float) and math.isfinite(member)):
+        if isinstance(member, str | int | None) or (isinstance(member, float) and math.isfinite(member)):
             counts[member] = counts.get(member, 0) + change
             if counts[member] <= 0:
                 del counts[member]
@@ -209,7 +330,7 @@ class _Extension(Aggregator):
     def remove(self, value: str) -> None:
         self.code.line(f"{self.code.helper(step_extension)}({self.extension}, {self.box}, {value}, False)")
 
-    def result(self) -> str:
+    def result(self, function: str) -> str:
         return f"{self.code.helper(read_extension)}({self.extension}, {self.box})"
 
 
@@ -227,16 +348,30 @@ def read_extension(extension: extensions.Aggregate, box: dict[str, Any]) -> Any:
     return extensions.guarded(extension, extension.result, box["state"]) if box and "failed" not in box else None
 
 
-def aggregator_for(aggregate: Aggregate, removal: Removal) -> type[Aggregator]:
+def aggregator_for(aggregate: Aggregate, removal: Removal, seldom_read: bool = False) -> type[Aggregator]:
     if ":" in aggregate.function:
         return _Extension
-    if aggregate.function == "unionSet":
-        return _Union
     if aggregate.function in ("sum", "avg"):
         assert aggregate.argument is not None
         return _WholeSum if aggregate.argument.type in INTEGRAL else _FloatSum
-    others = {"count": _Count, "distinctCount": _Distinct, "stdDev": _Deviation, "and": _Truth, "or": _Truth}
-    return others.get(aggregate.function, _SortedExtreme if removal is Removal.ANY_ORDER else _Extreme)
+    if aggregate.function in _FIXED:
+        return _FIXED[aggregate.function]
+    if removal is Removal.ANY_ORDER:
+        return _HeapedExtreme
+    return _DeferredExtreme if removal is Removal.IN_ORDER and seldom_read else _Extreme
+
+
+_FIXED: dict[str, type[Aggregator]] = {
+    "and": _WholeSum,
+    "count": _Count,
+    "distinctCount": _Distinct,
+    "lastTwo": _Series,
+    "or": _WholeSum,
+    "series": _Series,
+    "sorted": _Sorted,
+    "stdDev": _Deviation,
+    "unionSet": _Union,
+}
 
 
 # Exact sums of doubles. Every double is a whole number over a power of two, so over the largest denominator seen so
@@ -279,16 +414,24 @@ def deviation(sums: list[int]) -> float | None:
 
 def dump_cell(value: Any) -> Any:
     """Integers are saved as text, because exact sums outgrow the 64 bits that storage formats offer."""
+    if isinstance(value, extremes.Candidates):
+        return None  # they can be found again among the rows
     if isinstance(value, dict):
         return [[key, count] for key, count in value.items()]
     if isinstance(value, list | deque):
         return [dump_cell(item) for item in value]
+    if isinstance(value, str):
+        return [value]  # boxed, to tell it from an integer
     return hex(value) if type(value) is int else value
 
 
 def load_cell(saved: Any, initial: Any = None) -> Any:
+    if isinstance(initial, extremes.Candidates):
+        return initial
     if isinstance(initial, dict):
         return dict(saved)
     if isinstance(initial, list | deque):
         return type(initial)(map(load_cell, saved))
+    if isinstance(saved, list):
+        return saved[0]
     return int(saved, 16) if isinstance(saved, str) else saved

@@ -1,17 +1,18 @@
 """The groups of a selection: for each `group by` key, its aggregates and the rows that are their evidence."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
 from cepaas.engine import evidence
-from cepaas.engine.aggregates import Removal, aggregator_for, dump_cell, load_cell
+from cepaas.engine.aggregates import Aggregator, Removal, aggregator_for, dump_cell, is_usable, load_cell
+from cepaas.engine.bags import Bag, Pairs
 from cepaas.engine.code import Code
 from cepaas.engine.snapshots import EventReader, EventWriter, as_key
 from cepaas.engine.state import Instances, State
 from cepaas.engine.values import Values
+from cepaas.language.expressions import Expression
 from cepaas.language.plan import Aggregate
-from cepaas.language.schema import Type
 
 
 class Groups:
@@ -20,17 +21,36 @@ class Groups:
     A sliding group holds all of its rows and goes with the last of them. Any other holds just both ends.
     """
 
-    def __init__(self, code: Code, instances: Instances, name: str, aggregates: Sequence[Aggregate], removal: Removal):
-        sliding = removal is not Removal.NEVER
-        self._removal = removal
+    def __init__(
+        self,
+        code: Code,
+        instances: Instances,
+        name: str,
+        aggregates: Sequence[Aggregate],
+        removal: Removal,
+        *,
+        pairs: bool = False,
+        ranked: bool = False,
+        seldom_read: Container[Aggregate] = (),
+    ) -> None:
+        """`pairs` says that the rows are a join's, and `ranked` that sliding groups will be listed by `in_order`."""
         self.name = name
         self._code = code
-        self._sliding = sliding
+        self._removal = removal
         self._cell = instances.cell("{}")
-        self._initial = [f"{code.helper(deque)}()" if sliding else "[]"]
-        self._aggregators = {
-            each: aggregator_for(each, removal)(code, each, self._claim, removal) for each in aggregates
-        }
+        holders: dict[Removal, type] = {Removal.IN_ORDER: deque, Removal.ANY_ORDER: Pairs if pairs else Bag}
+        self._initial = [f"{code.helper(holders[removal])}()" if removal in holders else "[]"]
+        self._serial = instances.cell("0") if ranked else None
+        self._serials = self._claim(f"{code.helper(deque)}()") if ranked else None
+
+        shared: dict[object, Aggregator] = {}
+        self._aggregators: dict[Aggregate, Aggregator] = {}
+        for each in aggregates:
+            kind = aggregator_for(each, removal, each in seldom_read)
+            purpose = (kind, each.argument) if kind.serves_several else each
+            if purpose not in shared:
+                shared[purpose] = kind(code, each, self._claim, removal, self.rows)
+            self._aggregators[each] = shared[purpose]
         with code.function("new_group") as self._create:
             code.line(f"return [{', '.join(self._initial)}]")
 
@@ -46,8 +66,18 @@ class Groups:
     def rows(self) -> str:
         return f"{self.name}[0]"
 
+    @property
+    def evidence(self) -> str:
+        return f"{self.rows}.values()" if self._removal is Removal.ANY_ORDER else self.rows
+
+    @property
+    def in_order(self) -> str:
+        """Each key with its group, in the order of their oldest rows."""
+        items = f"{self.all}.items()"
+        return f"sorted({items}, key=lambda item: item[1][1][0])" if self._serials else items
+
     def results(self) -> dict[Aggregate, str]:
-        return {aggregate: aggregator.result() for aggregate, aggregator in self._aggregators.items()}
+        return {aggregate: aggregator.result(aggregate.function) for aggregate, aggregator in self._aggregators.items()}
 
     def find(self, key: str, sure: bool = False) -> None:
         found = f"{self.all}[{key}]" if sure else f"{self.all}.get({key}) or {self._create}()"
@@ -55,37 +85,61 @@ class Groups:
 
     def add(self, key: str, row: str, values: Values) -> None:
         code = self._code
-        code.line(f"{self.name} = {self.all}.get({key})")
-        with code.when(f"{self.name} is None"):
+        with code.block("try"):
+            code.line(f"{self.name} = {self.all}[{key}]")
+        with code.block("except KeyError"):
             code.line(f"{self.name} = {self.all}[{key}] = {self._create}()")
         code.line(f"{self.rows}.append({row})")
-        if not self._sliding:
+        if self._serials:
+            code.line(f"s[{self._serial}] += 1", f"{self._serials}.append(s[{self._serial}])")
+        if self._removal is Removal.NEVER:
             with code.when(f"len({self.rows}) > {evidence.EVIDENCE_MAX + evidence.END}"):
                 code.line(f"{code.helper(evidence.shorten)}({self.rows})")
         self._update(values, adding=True)
 
     def remove(self, key: str, row: str, values: Values) -> None:
-        code, in_order = self._code, self._removal is Removal.IN_ORDER
-        self.find(key, sure=in_order)
-        with code.when(None if in_order else f"(row := {row}) in {self.rows}"):  # a join can expire what it never added
-            code.line(f"{self.rows}.popleft()" if in_order else f"{self.rows}.remove(row)")
-            self._update(values, adding=False)
-            with code.when(f"not {self.rows}"):
-                code.line(f"del {self.all}[{key}]")
+        code = self._code
+        if self._removal is Removal.IN_ORDER:
+            self.find(key, sure=True)
+            code.line(f"{self.rows}.popleft()")
+            if self._serials:
+                code.line(f"{self._serials}.popleft()")
+            self._subtract(key, values)
+            return
+        self.find(key)
+        if self._removal is Removal.ANY_ORDER:
+            with code.when(f"{self.rows}.discard({row})"):  # a join can expire what it never added
+                self._subtract(key, values)
+
+    def omit(self, key: str, row: str) -> None:
+        """The row will never be removed, so it need not be held."""
+        if self._removal is Removal.ANY_ORDER:
+            self.find(key)
+            self._code.line(f"{self.rows}.omit({row})")
+
+    def _subtract(self, key: str, values: Values) -> None:
+        self._update(values, adding=False)
+        with self._code.when(f"not {self.rows}"):
+            self._code.line(f"del {self.all}[{key}]")
 
     def _update(self, values: Values, adding: bool) -> None:
         code = self._code
-        for argument in dict.fromkeys(aggregate.argument for aggregate in self._aggregators):
-            users = [user for aggregate, user in self._aggregators.items() if aggregate.argument == argument]
+        by_argument: dict[Expression | None, list[Aggregator]] = {}
+        for user in dict.fromkeys(self._aggregators.values()):
+            by_argument.setdefault(user.aggregate.argument if user.reads_argument else None, []).append(user)
+        for argument, users in by_argument.items():
             value = code.assign(values.value(argument)) if argument else ""
-            usable = [f"{value} is not None"] if argument else []
-            if argument and argument.type in (Type.FLOAT, Type.DOUBLE):
-                usable.append(f"{value} - {value} == 0.0")  # finite: an infinity could never be subtracted again
-            for counts_nulls in dict.fromkeys(user.counts_nulls for user in users):
-                with code.when(*([] if counts_nulls else usable)):
-                    for user in users:
-                        if user.counts_nulls == counts_nulls:
-                            (user.add if adding else user.remove)(value)
+            choosy = [user for user in users if argument and not user.counts_nulls]
+            for user in users:
+                if user not in choosy:
+                    (user.add if adding else user.remove)(value)
+            if argument and choosy:
+                with code.when(is_usable(value, argument.type)):
+                    for user in choosy:
+                        (user.add if adding else user.remove)(value)
+                if skipping := [statement for user in choosy for statement in user.skipping(adding)]:
+                    with code.block("else"):
+                        code.line(*skipping)
 
     # Part
 
@@ -94,11 +148,15 @@ class Groups:
         return sum(len(cell) for group in groups for cell in group if isinstance(cell, list | deque | dict))
 
     def dump(self, state: State, events: EventWriter) -> Any:
-        groups = state[self._cell].items()
-        return [[key, events.many(rows), list(map(dump_cell, cells))] for key, (rows, *cells) in groups]
+        return [
+            [key, events.many(rows.values() if isinstance(rows, Bag) else rows), list(map(dump_cell, cells))]
+            for key, (rows, *cells) in state[self._cell].items()
+        ]
 
     def load(self, state: State, saved: Any, events: EventReader) -> None:
         for key, rows, cells in saved:
             group = state[self._cell][as_key(key)] = self._code.namespace[self._create]()
             group[0].extend(events.many(rows))
             group[1:] = map(load_cell, cells, group[1:])
+            if self._serial is not None:
+                state[self._serial] = max(state[self._serial], group[1][-1])

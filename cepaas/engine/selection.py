@@ -15,8 +15,9 @@ from cepaas.engine.events import ORIGIN, TS, VALUES
 from cepaas.engine.groups import Groups
 from cepaas.engine.state import Instances
 from cepaas.engine.values import Values
-from cepaas.language.expressions import Expression, Selected
-from cepaas.language.plan import Query, Rows
+from cepaas.language.expressions import Aggregated, Expression, Selected
+from cepaas.language.plan import Aggregate, Query, Rows, Scan, Selection
+from cepaas.language.windows import HoppingWindow, alters
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,19 +40,30 @@ class Selector:
         raw: bool = False,
         removal: Removal = Removal.NEVER,
     ) -> None:
-        """`raw` says that the rows are raw events."""
+        """`raw` says that the source reads raw events."""
         self._code = code
         self._query = query
         self._selection = selection = query.selection
         self._outlet = outlet
-        self._raw = raw
+        scan = query.source if isinstance(query.source, Scan) else None
+        self.raw = raw
+        self._raw_rows = raw and not (scan and alters(scan.window))
         self._collapses = bool(selection.aggregates or selection.group_by)
 
         forever = [aggregate for aggregate in selection.aggregates if aggregate.function.endswith("Forever")]
         self._groups = self._forever = None
         if selection.aggregates:
             windowed = [aggregate for aggregate in selection.aggregates if aggregate not in forever]
-            self._groups = instances.parts["groups"] = Groups(code, instances, "g", windowed, removal)
+            self._groups = instances.parts["groups"] = Groups(
+                code,
+                instances,
+                "g",
+                windowed,
+                removal,
+                pairs=scan is None,
+                ranked=removal is Removal.IN_ORDER and scan is not None and isinstance(scan.window, HoppingWindow),
+                seldom_read=_seldom_read(selection),
+            )
         if forever:
             self._forever = instances.parts["forever"] = Groups(code, instances, "f", forever, Removal.NEVER)
 
@@ -88,13 +100,21 @@ class Selector:
         selects = select and self.wants(kind)
         if not (selects or self._groups):
             return
-        # Whatever decides a row's part in an aggregate must read the same when the row leaves as when it came.
-        steady = Values(self._code, event, ts=f"{event}[{TS}]", now=f"{event}[{TS}]")
+        steady = self._steady(event)
         with self._code.when(steady.test(condition)):
             key = self._update(kind, event, steady)
             if selects:
                 values = replace(steady, ts=ts or (steady.ts if kind is Rows.CURRENT else now), now=now)
                 self._select(key, values, self._evidence(event, kind), kind)
+
+    def keep(self, event: str, condition: Expression | None) -> None:
+        pass
+
+    def drop(self, event: str, condition: Expression | None) -> None:
+        if self._groups:
+            steady = self._steady(event)
+            with self._code.when(steady.test(condition)):
+                self._groups.omit(self._key(steady), event)
 
     def match(self, values: Values, raw_events: str) -> None:
         """A pattern has matched."""
@@ -102,19 +122,19 @@ class Selector:
             with self.chunk(values.now):
                 self.pair(Rows.CURRENT, values, raw_events)
 
-    def pair(self, kind: Rows, values: Values, raw_events: str) -> None:
-        """A row that is made of several events enters or leaves."""
+    def pair(self, kind: Rows, values: Values, raw_events: str, select: bool = True, update: bool = True) -> None:
+        """A row that is made of several events enters or leaves. It can be selected, aggregated, or both."""
         if self._groups:
             self._code.line(f"joined = (None, 0, {raw_events})")
             raw_events = self._evidence("joined", kind)
-        key = self._update(kind, "joined", values)
-        if self.wants(kind):
+        key = self._update(kind, "joined", values) if update else self._find(values)
+        if select and self.wants(kind):
             self._select(key, values, raw_events, kind)
 
     def select_groups(self, now: str) -> None:
         """Select each group's last row, where rows were added without `select`."""
         assert self._groups is not None
-        with self._code.block(f"for group, g in {self._groups.all}.items()"):
+        with self._code.block(f"for group, g in {self._groups.in_order}"):
             self._code.line(f"x = {self._groups.rows}[-1]")
             if self._forever:
                 self._forever.find("group")
@@ -124,11 +144,21 @@ class Selector:
         if self._groups:
             self._code.line(f"{self._groups.all}.clear()")
 
+    def _steady(self, event: str) -> Values:
+        """Whatever decides a row's part in an aggregate must read the same when the row leaves as when it came."""
+        return Values(self._code, event, ts=f"{event}[{TS}]", now=f"{event}[{TS}]")
+
     def _key(self, values: Values) -> str:
         if not self._selection.group_by:
             return "None"
         self._code.line(f"group = {values.key(self._selection.group_by)}")
         return "group"
+
+    def _find(self, values: Values) -> str:
+        key = self._key(values)
+        for groups in filter(None, (self._groups, self._forever)):
+            groups.find(key)
+        return key
 
     def _update(self, kind: Rows, row: str, values: Values) -> str:
         """Change the row's group, and leave that in hand. Returns its key."""
@@ -143,11 +173,11 @@ class Selector:
 
     def _evidence(self, event: str, kind: Rows) -> str:
         if self._groups is None:
-            return f"({event},)" if self._raw else f"{event}[{ORIGIN}]"
-        rows = f"{self._code.helper(evidence.ends)}({(self._forever or self._groups).rows})"
+            return f"({event},)" if self._raw_rows else f"{event}[{ORIGIN}]"
+        rows = f"{self._code.helper(evidence.ends)}({(self._forever or self._groups).evidence})"
         if kind is Rows.EXPIRED:
             rows = f"({rows} or [{event}])"
-        return rows if self._raw else f"{self._code.helper(evidence.behind)}({rows})"
+        return rows if self._raw_rows else f"{self._code.helper(evidence.behind)}({rows})"
 
     def _select(self, key: str, values: Values, raw_events: str, kind: Rows = Rows.CURRENT) -> None:
         code, selection, collects = self._code, self._selection, self._outlet.collects
@@ -159,10 +189,7 @@ class Selector:
         values = replace(values, aggregated=[results[aggregate] for aggregate in selection.aggregates])
 
         # Only what `having` reads is computed before it.
-        tested = (
-            {part.column for part in selection.having.walk() if isinstance(part, Selected)} if selection.having else ()
-        )
-        known = {column: code.assign(values.value(selection.values[column])) for column in sorted(tested)}
+        known = {column: code.assign(values.value(selection.values[column])) for column in _tested(selection)}
         if collects and self._collapses and selection.having:
             code.line(f"chunk[{key}] = None")
         with code.when(replace(values, selected=known).test(selection.having)):
@@ -175,3 +202,18 @@ class Selector:
                 self._outlet.send_one("out", values.now)
             else:
                 code.line(f"chunk[{key}] = {event}" if self._collapses else f"chunk.append({event})")
+
+
+def _tested(selection: Selection) -> list[int]:
+    """The columns that `having` reads."""
+    parts = selection.having.walk() if selection.having else ()
+    return sorted({part.column for part in parts if isinstance(part, Selected)})
+
+
+def _seldom_read(selection: Selection) -> set[Aggregate]:
+    """The aggregates that are needed only for the rows that pass `having`. An alarm passes few."""
+    if selection.having is None:
+        return set()
+    first = [selection.having, *(selection.values[column] for column in _tested(selection))]
+    slots = {part.slot for value in first for part in value.walk() if isinstance(part, Aggregated)}
+    return {aggregate for slot, aggregate in enumerate(selection.aggregates) if slot not in slots}

@@ -12,6 +12,10 @@ class Sink(Protocol):
     """Each method writes code. `event` and `now` are the names of an event and of the clock in that code."""
 
     @property
+    def raw(self) -> bool:
+        """Whether the stream's events are raw ones, each its own evidence."""
+
+    @property
     def aggregates(self) -> bool:
         """Whether rows can be added without being selected, and each group selected once by `select_groups`."""
 
@@ -25,6 +29,12 @@ class Sink(Protocol):
         self, kind: Rows, event: str, now: str, condition: Expression | None = None, select: bool = True, ts: str = ""
     ) -> None:
         """An event enters or leaves the window. `ts` replaces its usual timestamp: its own, or the clock."""
+
+    def keep(self, event: str, condition: Expression | None) -> None:
+        """An event can be found in the window from now on, though it has not come out of it."""
+
+    def drop(self, event: str, condition: Expression | None) -> None:
+        """An event can no longer be found in the window, and will never expire."""
 
     def select_groups(self, now: str) -> None: ...
 
@@ -40,6 +50,10 @@ class Passing:
     passes: Rows
     aggregates = False
 
+    @property
+    def raw(self) -> bool:
+        return self.sink.raw
+
     def wants(self, kind: Rows) -> bool:
         return kind in self.passes and self.sink.wants(kind)
 
@@ -51,6 +65,12 @@ class Passing:
     ) -> None:
         if kind in self.passes:
             self.sink.row(kind, event, now, condition, select, ts)
+
+    def keep(self, event: str, condition: Expression | None) -> None:
+        self.sink.keep(event, condition)
+
+    def drop(self, event: str, condition: Expression | None) -> None:
+        self.sink.drop(event, condition)
 
     def select_groups(self, now: str) -> None:
         raise AssertionError

@@ -1,8 +1,14 @@
 """The windows of the plan."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from cepaas.language.expressions import Expression
+
+if TYPE_CHECKING:
+    from cepaas.language.plan import Aggregate
+
+FIRST, LAST = range(2)  # the captures by which a retaining condition reads the window's ends
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +51,8 @@ class ExternalTimeBatchWindow:
     time: Expression
     duration_ms: int
     start: Expression  # periods align to its value in the first event
+    timeout_ms: int = 0  # how often, on the clock, a period that is still open is released
+    restamped: int | None = None  # the column that is set to the period's end
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +77,8 @@ class SortWindow:
 class ChunkWindow:
     """`batch()`: each arriving chunk replaces the one before it."""
 
+    length: int = 0  # a longer chunk is released in pieces of this length
+
 
 @dataclass(frozen=True, slots=True)
 class CronWindow:
@@ -86,6 +96,42 @@ class InstantWindow:
     """A length of zero: each row expires as soon as it has passed."""
 
 
+@dataclass(frozen=True, slots=True)
+class ExpressionWindow:
+    """The oldest rows leave until the condition holds. Its fields are those of the row that last entered or left."""
+
+    condition: Expression
+    aggregates: tuple["Aggregate", ...]
+
+
+@dataclass(frozen=True, slots=True)
+class ExpressionBatchWindow:
+    """A row for which the condition fails ends the batch."""
+
+    condition: Expression
+    aggregates: tuple["Aggregate", ...]
+    includes: Expression  # whether that row is the batch's last, instead of the next one's first
+    streaming: bool
+
+
+@dataclass(frozen=True, slots=True)
+class FrequentWindow:
+    length: int
+    key: tuple[Expression, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class LossyFrequentWindow:
+    support: float
+    error: float
+    key: tuple[Expression, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class RelayedWindow:
+    """A named window as one partition key sees it. Its stream's events say whether they enter or leave."""
+
+
 Window = (
     LengthWindow
     | TimeWindow
@@ -101,4 +147,14 @@ Window = (
     | CronWindow
     | HoppingWindow
     | InstantWindow
+    | ExpressionWindow
+    | ExpressionBatchWindow
+    | FrequentWindow
+    | LossyFrequentWindow
+    | RelayedWindow
 )
+
+
+def alters(window: Window | None) -> bool:
+    """Whether its rows are changed copies of the events. A copy has the event's evidence, as a query's output would."""
+    return isinstance(window, ExternalTimeBatchWindow) and window.restamped is not None

@@ -6,19 +6,24 @@ from cepaas.engine.aggregates import Removal
 from cepaas.engine.code import Code
 from cepaas.engine.sinks import Sink
 from cepaas.engine.state import Instances
-from cepaas.engine.windows import batches, sliding, unordered
+from cepaas.engine.windows import batches, conditional, frequent, relayed, sliding, unordered
 from cepaas.engine.windows.base import Unwindowed
 from cepaas.language.plan import Rows, Scan
 from cepaas.language.windows import (
     ChunkWindow,
     CronWindow,
     DelayWindow,
+    ExpressionBatchWindow,
+    ExpressionWindow,
     ExternalTimeBatchWindow,
     ExternalTimeWindow,
+    FrequentWindow,
     HoppingWindow,
     InstantWindow,
     LengthBatchWindow,
     LengthWindow,
+    LossyFrequentWindow,
+    RelayedWindow,
     SessionWindow,
     SortWindow,
     TimeBatchWindow,
@@ -42,6 +47,11 @@ _GENERATORS: dict[type, Callable[..., Unwindowed]] = {
     HoppingWindow: batches.Hopping,
     SortWindow: unordered.Sort,
     SessionWindow: unordered.Session,
+    ExpressionWindow: conditional.Sliding,
+    ExpressionBatchWindow: conditional.Batched,
+    FrequentWindow: frequent.Frequent,
+    LossyFrequentWindow: frequent.LossyFrequent,
+    RelayedWindow: relayed.Relayed,
 }
 
 
@@ -56,9 +66,11 @@ def removal(scan: Scan, inserts: Rows) -> Removal:
     match scan.window:
         case None | DelayWindow():
             return Removal.NEVER
-        case SortWindow() | SessionWindow():
+        case SortWindow() | SessionWindow() | FrequentWindow() | LossyFrequentWindow() | RelayedWindow():
             return Removal.ANY_ORDER
         case InstantWindow() | LengthWindow() | TimeWindow() | TimeLengthWindow() | ExternalTimeWindow():
+            return Removal.IN_ORDER
+        case ExpressionWindow() | HoppingWindow():
             return Removal.IN_ORDER
         case _:
             return Removal.IN_ORDER if Rows.EXPIRED in inserts else Removal.NEVER
@@ -85,6 +97,6 @@ def holds_back(scan: Scan, inserts: Rows) -> bool:
 
 
 def _collects(window: Window | None) -> bool:
-    if isinstance(window, LengthBatchWindow | TimeBatchWindow):
+    if isinstance(window, LengthBatchWindow | TimeBatchWindow | ExpressionBatchWindow):
         return not window.streaming
     return isinstance(window, ExternalTimeBatchWindow | CronWindow | HoppingWindow)

@@ -58,21 +58,27 @@ class Time(Windowed):
             instances.lifetime_ms = window.duration_ms
 
     def take(self, now: str) -> None:
-        self._expire(now)
-        self._append(now)
+        self._expire(now, appending=True)
+        self._trim(now)
         if self._due:
             with self.code.when(f"{self._due} is None"):
                 self._arm(now)
         super().take(now)
 
-    def _append(self, now: str) -> None:
-        self.code.line("window.append(e)")
+    def _trim(self, now: str) -> None:
+        pass
 
-    def _expire(self, now: str) -> None:
-        self.code.line(f"window = {self._rows}", f"horizon = {now} - {self._duration_ms}")
-        with self.code.block(f"while window and window[0][{TS}] <= horizon"):
-            self.code.line("x = window.popleft()")
+    def _expire(self, now: str, appending: bool = False) -> None:
+        code = self.code
+        code.line(f"window = {self._rows}", f"horizon = {now} - {self._duration_ms}")
+        fresh = appending and now == f"e[{TS}]"  # such a row stops the loop, which then need not test for an empty one
+        if fresh:
+            code.line("window.append(e)")
+        with code.block(f"while {'' if fresh else 'window and '}window[0][{TS}] <= horizon"):
+            code.line("x = window.popleft()")
             self.row(Rows.EXPIRED, "x", now)
+        if appending and not fresh:
+            code.line("window.append(e)")
 
     def _arm(self, now: str) -> None:
         self.code.line(
@@ -91,8 +97,7 @@ class TimeLength(Time):
         super().__init__(code, scan, instances, sink, TimeWindow(window.duration_ms))
         self._length = window.length
 
-    def _append(self, now: str) -> None:
-        super()._append(now)
+    def _trim(self, now: str) -> None:
         with self.code.when(f"len(window) > {self._length}"):
             self.code.line("x = window.popleft()")
             self.row(Rows.EXPIRED, "x", now)
@@ -121,6 +126,8 @@ class ExternalTime(Windowed):
 
 
 class Delay(Windowed):
+    """The other side of a join finds the rows that are still waiting."""
+
     def __init__(self, code: Code, scan: Scan, instances: Instances, sink: Sink, window: DelayWindow) -> None:
         super().__init__(code, scan, instances, sink)
         self._window = window
@@ -130,12 +137,14 @@ class Delay(Windowed):
             code.line(f"window = {self._rows}")
             with code.block(f"while window and window[0][{TS}] + {window.duration_ms} <= now"):
                 code.line("x = window.popleft()")
+                sink.drop("x", scan.window_condition)
                 self.row(Rows.CURRENT, "x", "now", ts="now")
             with code.when("window"):
                 self._arm("now")
 
     def take(self, now: str) -> None:
         self.code.line(f"{self._rows}.append(e)")
+        self.sink.keep("e", self.scan.window_condition)
         with self.code.when(f"len({self._rows}) == 1"):
             self._arm(now)
 

@@ -1,8 +1,9 @@
 """Windows whose rows do not leave in the order in which they came."""
 
-from bisect import insort
 from collections import OrderedDict
 from dataclasses import dataclass
+from heapq import heappop, heappush
+from operator import itemgetter
 from typing import Any
 
 from cepaas.engine.code import Code
@@ -16,37 +17,50 @@ from cepaas.language.windows import SessionWindow, SortWindow
 
 
 @dataclass(frozen=True, slots=True)
-class _Descending:
+class _Reversed:
     value: Any
 
-    def __lt__(self, other: "_Descending") -> bool:
+    def __lt__(self, other: "_Reversed") -> bool:
         return bool(other.value < self.value)
 
 
 def sort_rank(value: Any, descending: bool) -> tuple[Any, ...]:
-    """Nulls and NaNs rank last in either direction."""
+    """The lower it is, the sooner the row leaves. Nulls and NaNs leave first in either direction."""
     if value is None or value != value:
-        return (1,)
-    return (0, _Descending(value) if descending else value)
+        return 0, 0
+    return 1, value if descending else _Reversed(value) if isinstance(value, str) else -value
 
 
 class Sort(Windowed):
+    """A heap of (rank, ..., -serial number, row), so that its top is the last-ranked row: the newest, on a tie."""
+
     def __init__(self, code: Code, scan: Scan, instances: Instances, sink: Sink, window: SortWindow) -> None:
         super().__init__(code, scan, instances, sink)
         self._window = window
-        self._rows = self.queue("rows", list)
-        with code.function("rank", "e") as self._rank:
+        self._heap, serial = instances.cell("[]"), instances.cell("0")
+        with code.function("enter", "s", "e") as self._enter:
             values, rank = self.values_of("e"), code.helper(sort_rank)
-            ranks = [f"{rank}({values.value(value)}, {descending})" for value, descending in window.order]
-            code.line(f"return [{', '.join(ranks)}]")
+            ranks = [f"*{rank}({values.value(value)}, {descending})" for value, descending in window.order]
+            code.line(f"s[{serial}] -= 1")
+            code.line(f"{code.helper(heappush)}(s[{self._heap}], ({', '.join(ranks)}, s[{serial}], e))")
 
     def take(self, now: str) -> None:
         code = self.code
-        code.line(f"{code.helper(insort)}({self._rows}, e, key={self._rank})")
+        code.line(f"{self._enter}(s, e)")
         super().take(now)
-        with code.when(f"len({self._rows}) > {self._window.length}"):
-            code.line(f"x = {self._rows}.pop()")
+        with code.when(f"len(s[{self._heap}]) > {self._window.length}"):
+            code.line(f"x = {code.helper(heappop)}(s[{self._heap}])[-1]")
             self.row(Rows.EXPIRED, "x", now)
+
+    def sweep(self, state: State, now_ms: int) -> int:
+        return len(state[self._heap])
+
+    def dump(self, state: State, events: EventWriter) -> Any:
+        return events.many(entry[-1] for entry in sorted(state[self._heap], key=itemgetter(-2), reverse=True))
+
+    def load(self, state: State, saved: Any, events: EventReader) -> None:
+        for row in events.many(saved):
+            self.code.namespace[self._enter](state, row)
 
 
 class Session(Windowed):
