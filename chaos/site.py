@@ -80,7 +80,7 @@ def open_site(setup: str, folder: Path) -> Iterator[Site]:
             stack.callback((activemq := ActiveMQ(folder / "activemq")).kill)
             activemq.start()
             settings |= {"queue": activemq.url, "database": postgres.start().create_database()}
-        site = Site(Server(folder, **settings), disk, activemq, postgres)
+        site = Site(Server(folder, fresh=True, **settings), disk, activemq, postgres)
         stack.callback(site.close)
         site.launch()
         site.await_ready()

@@ -1,4 +1,5 @@
 import contextlib
+import gc
 
 import pytest
 
@@ -8,9 +9,20 @@ from tests.support.server import Server, Tenant
 pytest_plugins = ["tests.support.databases"]
 
 
-@pytest.fixture(scope="session")
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Modules and collected tests are kept to the end, so the garbage collector need never walk them."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+@pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    """One running `cepaas serve` for all tests. A test that stops or reconfigures a server makes its own."""
+    """One running `cepaas serve` for a file's tests. A test that stops or reconfigures a server makes its own."""
     with contextlib.closing(Server(tmp_path_factory.mktemp("server"))) as shared_server:
         yield shared_server.start()
 

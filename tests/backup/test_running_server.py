@@ -3,15 +3,14 @@
 import copy
 import itertools
 import stat
-import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 
 import pytest
 
-from tests.support import wait_until
-from tests.support.server import CEPAAS, Server, Tenant
+from tests.support import forked, wait_until
+from tests.support.server import Server, Tenant
 
 PAIRS = """
 define stream Opened (door int);
@@ -23,9 +22,7 @@ KEPT = {"client_id": "pager", "clean_session": False}
 
 
 def cepaas(server, *arguments):
-    return subprocess.run(
-        [CEPAAS, *arguments, "--data", server.data], env=server.environment, capture_output=True, text=True
-    )
+    return forked.run([*arguments, "--data", server.data], server.environment)
 
 
 @contextmanager

@@ -42,6 +42,7 @@ def test_sigterm_delivers_what_was_acknowledged_and_a_restart_carries_on(own):
         assert own.stop() == 0
         before = subscriber.events(15)
 
+        own.fresh = True  # so that it hashes strings differently
         own.start()
         subscriber = town.subscribe()
         town.post("Flow", {"litres": 100})
@@ -79,6 +80,7 @@ def test_kill_9_loses_and_doubles_nothing_that_was_acknowledged(own):
 
 
 def test_roles_run_alone_and_the_queue_holds_readings_for_an_absent_engine(own):
+    own.fresh = True  # so that each role has only what it imports itself
     with contextlib.ExitStack() as stack:
 
         def launch(role):

@@ -3,15 +3,18 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from importlib.resources import files
 
 import pytest
 from alembic import op
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
+from alembic.script import ScriptDirectory
 from sqlalchemy import func, inspect, select, text
 from sqlalchemy.exc import IntegrityError
 
 from cepaas.store import Database, StoreError, migrate, open_database
+from cepaas.store.migration import known_revisions
 from cepaas.store.models import Base, Counter, Device, Listed, Tenant
 
 RACER = """
@@ -31,6 +34,11 @@ def test_the_migrations_build_exactly_the_models(database):
     with database.read() as session:
         context = MigrationContext.configure(session.connection(), opts={"compare_server_default": True})
         assert compare_metadata(context, Base.metadata) == []
+
+
+def test_the_revisions_are_known_in_alembics_order():
+    newest_first = ScriptDirectory(str(files("cepaas_migrations"))).walk_revisions()
+    assert known_revisions() == [script.revision for script in newest_first][::-1]
 
 
 def test_the_comparison_notices_a_column_that_no_migration_made(database):

@@ -1,8 +1,10 @@
 """What tests of every part share."""
 
+import collections
 import os
 import shutil
 import socket
+import sys
 import time
 from pathlib import Path
 
@@ -10,8 +12,9 @@ import pytest
 
 SHARED = Path(__file__).resolve().parents[3] / "shared"
 PATIENCE_SECONDS = 30
+PORTS_HELD_MAX = 256  # Paho cannot use a descriptor above 1,023
 
-_ports_given = set()
+_held_ports = collections.deque()
 
 
 def _missing(what):
@@ -33,18 +36,24 @@ def shared(name):
 
 
 def free_port():
-    while True:
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            port = probe.getsockname()[1]
-        if port not in _ports_given:
-            _ports_given.add(port)
-            return port
+    """A port that stays free for a server, also between its lives.
+
+    A socket stays bound to it and never listens. So Linux gives it to no other test and to no outgoing connection,
+    yet lets a server with SO_REUSEADDR listen there. Other systems would not.
+    """
+    holder = socket.socket()
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    port = holder.getsockname()[1]
+    _held_ports.append(holder)
+    if len(_held_ports) > PORTS_HELD_MAX or sys.platform != "linux":
+        _held_ports.popleft().close()
+    return port
 
 
-def wait_until(condition, what="the condition"):
+def wait_until(condition, what="the condition", seconds=None):
     """Return the first true value of `condition()`."""
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = time.monotonic() + (seconds or PATIENCE_SECONDS)
     while not (value := condition()):
         if time.monotonic() > deadline:
             raise AssertionError(f"gave up waiting for {what}")

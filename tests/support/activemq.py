@@ -5,7 +5,7 @@ import uuid
 
 from cepaas.demo import activemq
 from cepaas.demo.activemq import HOW_TO_INSTALL
-from tests.support import _missing
+from tests.support import _missing, free_port
 
 __all__ = ["HOW_TO_INSTALL", "ActiveMQ", "installed", "require_activemq"]
 
@@ -20,6 +20,11 @@ def require_activemq():
 
 
 class ActiveMQ(activemq.ActiveMQ):
+    def __init__(self, folder):
+        super().__init__(folder)
+        self.port = free_port()
+        self.url = f"stomp://{activemq.HOST}:{self.port}"
+
     def __enter__(self):
         self.start()
         return self

@@ -11,6 +11,7 @@ from pathlib import Path
 import httpx
 
 from tests.support import PATIENCE_SECONDS, free_port, wait_until
+from tests.support.forked import Forked
 from tests.support.mqtt import Client
 
 CEPAAS = str(Path(sys.executable).with_name("cepaas"))
@@ -20,10 +21,12 @@ _NO_TRUST = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # spares each plain client 
 class Server:
     """Keyword arguments are settings. It may be stopped and started again, on the same data and ports.
 
-    Given an `authority`, it serves TLS with a certificate from it, which its clients trust.
+    Given an `authority`, it serves TLS with a certificate from it, which its clients trust. It is forked from a
+    process that has done the imports, unless it is `fresh`.
     """
 
-    def __init__(self, folder, authority=None, **settings):
+    def __init__(self, folder, authority=None, *, fresh=False, **settings):
+        self.fresh = fresh
         self.trust = authority and authority.client_context()
         if authority:
             settings.setdefault("tls", authority.issue().both)
@@ -55,6 +58,8 @@ class Server:
         )
 
     def launch(self, *flags):
+        if not self.fresh and sys.platform == "linux":  # elsewhere, system libraries do not survive a fork
+            return Forked([*self.command[1:], *flags], self.environment, self._output, self._output)
         with self._output.open("ab") as output:
             return subprocess.Popen(
                 [*self.command, *flags], env=self.environment, stdout=output, stderr=output, start_new_session=True
