@@ -1,52 +1,67 @@
 """A clock domain: one key of one partition, or all the queries outside partitions."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from cepaas.engine.events import NEVER_MS, Event
 from cepaas.engine.timers import Timer
 
-# The log's time at which a domain has work, its own time then, and its partition and key.
-Turn = tuple[int, int, int, Any]
+LONG_AGO_MS = -NEVER_MS
+STEPS_MIN = 1_024  # between the sweeps of a busy domain
+
+# What set a step off orders the steps of one millisecond: a timer, as `TIMERS` plus its query's number, or a reading,
+# as its number in order of arrival. An event that a step passes on has that step's cause.
+TIMERS = -(2**32)
+
+# When it is evaluated, its own time (earlier, if it came from a clock that is further behind), its cause, its number,
+# one event or a chunk, and whether it comes from a backfill.
+Waiting = tuple[int, int, int, int, list[Event], bool]
+EVENTS = 4
 
 
-class Waiting(NamedTuple):
-    at_ms: int  # on the domain's clock
-    own_ms: int  # earlier than that for an event that came from a domain that is further behind
-    number: int  # in order of arrival
-    events: list[Event]  # one, or a chunk
-    backfill: bool
-
-
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Domain:
+    """Its times are event time, unless they say that they are on the log's clock."""
+
     partition: int
     key: Any
     lag_ms: int  # how far silence keeps its clock behind the log's
     expires_ms: int  # on the log's clock: when to see whether it can be forgotten
-    floor_ms: int = -NEVER_MS  # its clock is at least this, whatever the lag
-    latest_ms: int | None = None  # the latest time of an event that has set its clock
-    has_readings: bool = False  # without any, it follows the events that other domains pass to it
+    grace_ms: int  # no rule about silence fires before this
+    floor_ms: int = LONG_AGO_MS  # its clock is at least this, whatever the lag
+    latest_ms: int = LONG_AGO_MS  # of the readings that have set its clock, and of the events that readings caused
+    passed_ms: int = LONG_AGO_MS  # the same, with the events that timers caused
+    reached_ms: int = LONG_AGO_MS  # of its last step
+    backfill_until_ms: int = LONG_AGO_MS  # how far its clock had gone before a restart
     device: str | None = None  # that last set its clock
-    backfill_until_ms: int = -NEVER_MS  # how far its clock had gone before a restart
+    put_off_ms: int = NEVER_MS  # a step that waits for other domains to catch up
+    retry_ms: int = 0  # on the log's clock: when that step looks again
     fired: dict[int, int] = field(default_factory=dict)  # by query, the time of its last timer
     waiting: list[Waiting] = field(default_factory=list)  # a heap
-    timers: list[Timer] = field(default_factory=lambda: [(NEVER_MS, 0, 0, None)])  # a heap
+    timers: list[Timer] = field(default_factory=list)  # a heap
 
-    # No result depends on these, and a snapshot leaves them out.
-    turn: Turn | None = None
+    # The domains that a backlog here has set back, by partition and key, each with the `passed_ms` that it was given.
+    followers: dict[tuple[int, Any], int] = field(default_factory=dict)
+    followers_lag_ms: int = 0
+
+    # A snapshot leaves the rest out. `Schedule` works these out from the above:
+    next_ms: int = NEVER_MS  # of its next step
+    cause: int = 0
+    timer_is_next: bool = False
+    due_ms: int = NEVER_MS  # on the log's clock
+    ticket: int = 0  # of its entries in the schedule. Any others are stale
+
+    # And no result depends on these:
     sweep_ms: int = NEVER_MS  # on the log's clock
-    steps_to_sweep: int = 0
-
-    @property
-    def next_ms(self) -> int:
-        """The time of its next event or timer."""
-        return min(self.waiting[0].at_ms, self.timers[0][0]) if self.waiting else self.timers[0][0]
+    visit_ms: int = NEVER_MS  # on the log's clock: its entry in the queue for upkeep
+    steps_to_sweep: int = STEPS_MIN
 
     def watermark_ms(self, log_ms: int) -> int:
         return max(self.floor_ms, log_ms - self.lag_ms)
 
-    def next_turn(self, log_ms: int) -> Turn:
-        next_ms = self.next_ms
-        work_ms = log_ms if next_ms <= self.floor_ms else next_ms + self.lag_ms
-        return max(log_ms, min(work_ms, self.sweep_ms, self.expires_ms)), next_ms, self.partition, self.key
+    def position_ms(self, log_ms: int, lateness_ms: int) -> int:
+        """The earliest time at which it can still take an event. Nothing later has been evaluated or swept.
+
+        That trails the watermark by up to the lateness, so what only just misses the watermark keeps its place.
+        """
+        return min(self.next_ms, max(self.reached_ms, self.watermark_ms(log_ms) - lateness_ms))

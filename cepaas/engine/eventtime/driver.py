@@ -1,24 +1,28 @@
 """Puts each clock domain's events in order, and runs them and its timers as its watermark passes.
 
-Every step happens at a time on the log's clock that the readings alone decide, and steps that are due together go in
-order of their own times. So the order of outputs, too, is the same however the log is batched.
+Every step happens at a time on the log's clock that the readings alone decide. So the order of outputs, too, is the
+same however the log is batched.
 """
 
-import heapq
 from collections.abc import Iterable, Sequence
+from heapq import heappop, heappush
 from itertools import groupby
 from typing import Any
 
 from cepaas.engine.events import NEVER_MS, ORIGIN, STREAM, TS, VALUES, Event, Fault
-from cepaas.engine.eventtime.domain import Domain, Waiting
+from cepaas.engine.eventtime.domain import LONG_AGO_MS, Domain, Waiting
 from cepaas.engine.eventtime.domains import Domains
 from cepaas.engine.program import Program
 from cepaas.engine.routing import SHARED, Entry, domain_of
-from cepaas.engine.timers import Timers
+from cepaas.engine.timers import Timer, Timers
 from cepaas.formats.instants import instant_ms
 from cepaas.formats.values import Unreadable
-from cepaas.language.limits import AHEAD_MS_MAX
 from cepaas.language.plan import App, EventTime
+
+WAITING_MAX = 1_000_000  # in one app. Past it, a domain's earliest event is evaluated as each new one comes
+
+_USUAL_MS = range(10**12, 10**13)  # Unix milliseconds from 2001 on, which need no further look
+_IN_STEP_MS = 1_000  # a follower that is no further behind a live clock is left to catch up by itself
 
 
 class Backfill(tuple[Any, ...]):
@@ -29,23 +33,27 @@ class Backfill(tuple[Any, ...]):
 
 class Driver:
     def __init__(self, app: App, rules: EventTime, program: Program, timers: Timers, start_ms: int) -> None:
+        self.app = app
         self.log_ms = start_ms
-        self.grace_ms = -NEVER_MS  # on the log's clock
+        self.start_ms = start_ms  # in event time: earlier, if one of the first readings is
         self.arrivals = 0
+        self.waiting = 0
         self.domains = Domains(app, rules, program.instances)
-        self._app = app
-        self._rules = rules
+        self._schedule = self.domains.schedule
+        self._lateness_ms = rules.lateness_ms
+        self._backfill_ms = rules.backfill_ms
         self._program = program
         self._timers = timers
         self._namespace = program.code.namespace
+        self._time_columns = {name: schema.time_column for name, schema in app.inputs.items()}
         self._running: Domain | None = None
         self._backfill = False  # whether the running step is
 
         self._namespace["cross"] = self._cross
+        self.domains.get(SHARED, None, start_ms)
         for timer in timers.pending:
             self._keep_timer(timer)
         timers.keep = self._keep_timer
-        self.domains.index(self.domains.get(SHARED, None, start_ms), start_ms)
 
     def feed(self, readings: Sequence[Event]) -> None:
         for reading in readings:
@@ -57,71 +65,104 @@ class Driver:
         self.advance(self.log_ms)
 
     def advance(self, log_ms: int) -> None:
-        while due := self.domains.take_due(log_ms):
-            self.log_ms, domain = max(self.log_ms, due[0]), due[1]
-            if domain.next_ms <= domain.watermark_ms(self.log_ms):
+        domains, take = self.domains, self._schedule.take
+        while True:
+            if domain := take(log_ms if log_ms < domains.visit_ms else domains.visit_ms):
                 self._step(domain)
+            elif domains.visit_ms <= log_ms:
+                domains.tidy_next()
             else:
-                self.domains.tidy(domain, self.log_ms)
-        self.log_ms = max(self.log_ms, log_ms)
+                break
+        if log_ms > self.log_ms:
+            self.log_ms = log_ms
 
     def excuse(self, start_ms: int, end_ms: int, grace_ms: int) -> None:
-        self.grace_ms = max(self.grace_ms, end_ms + grace_ms)
+        self.domains.grace_ms = max(self.domains.grace_ms, end_ms + grace_ms)
         for domain in self.domains:
-            self._timers.grace_ms = self.grace_ms - domain.lag_ms
+            self._timers.grace_ms = domain.grace_ms = self.domains.grace_ms - domain.lag_ms
             for instances, state in self.domains.states(domain):
                 if instances.on_outage:
                     instances.on_outage(state, start_ms - domain.lag_ms, end_ms - domain.lag_ms)
 
     def held(self) -> int:
-        total = 0
-        for domain in self.domains:
-            total += self.domains.sweep(domain, self.log_ms) + len(domain.waiting) + (domain.partition != SHARED)
-            self.domains.index(domain, self.log_ms)
-        return total
+        domains = self.domains
+        return self.waiting + sum(domains.sweep(each, self.log_ms) + (each.partition != SHARED) for each in domains)
 
-    # Into the domains
+    # Readings
 
     def _admit(self, reading: Event) -> None:
         """Raises `Unreadable` if any query has to go without the reading."""
-        own_ms = self._time_of(reading)
-        events = [(reading[STREAM], own_ms, *reading[ORIGIN:])]
-        entries = self._program.entries[reading[STREAM]]
-        missed: list[tuple[Domain, int]] = []
-        reached = 0
-        for entry in entries.values():
-            for key in self._keys(entry, events[0], own_ms):
-                domain = self.domains.get(entry.partition, key, self.log_ms)
-                behind_ms = domain.watermark_ms(self.log_ms) - own_ms
-                if not entry.broadcast and (domain.latest_ms is None or own_ms > domain.latest_ms):
-                    self._set_clock(domain, own_ms, reading[ORIGIN][0])
-                elif not entry.broadcast and behind_ms > 0:
-                    missed.append((domain, behind_ms))
+        log_ms, own_ms = self.log_ms, self._time_of(reading)
+        event = (reading[STREAM], own_ms) + reading[ORIGIN:]  # noqa: RUF005 - unpacking builds a list first
+        self.arrivals += 1
+        missed, taken = None, False
+        for entry in self._program.entries[reading[STREAM]].values():
+            known = self.domains.by_partition[entry.partition]
+            for key in self._keys(entry, event, own_ms):
+                domain, at_ms = known.get(key) or self.domains.get(entry.partition, key, log_ms), own_ms
+                if entry.broadcast:
+                    at_ms = max(own_ms, domain.position_ms(log_ms, self._lateness_ms))
+                elif own_ms > domain.latest_ms:
+                    self._lead(domain, own_ms, reading[ORIGIN][0])
+                elif own_ms < max(domain.position_ms(log_ms, self._lateness_ms), self._cutoff_ms(domain)):
+                    missed = missed or domain
                     continue
-                domain.has_readings |= not entry.broadcast
-                self._hold(domain, max(own_ms, self._position_ms(domain)), own_ms, events, False)
-                reached += 1
+                self._hold(domain, (at_ms, own_ms, self.arrivals, NEVER_MS, [event], False))
+                taken = True
         if missed:
-            domain, behind_ms = missed[0]
-            whose = "the queries outside partitions" if domain.partition == SHARED else "its partition key"
-            rest = "; the app's other queries took it" if reached else ""
-            raise Unreadable(f"the reading is late: {behind_ms / 1000:,.3f} s behind the clock of {whose}{rest}")
+            whose = "the queries outside partitions" if missed.partition == SHARED else "its partition key"
+            behind = f"{_span(missed.watermark_ms(log_ms) - own_ms)} behind the clock of {whose}"
+            rest = "; the app's other queries took it" if taken else ""
+            raise Unreadable(f"the reading is late: {behind}, with a lateness of {_span(self._lateness_ms)}{rest}")
+
+    def _cutoff_ms(self, domain: Domain) -> int:
+        """Silence does not make a reading late that is within the lateness of the latest."""
+        return min(domain.watermark_ms(self.log_ms), domain.latest_ms - self._lateness_ms)
 
     def _time_of(self, reading: Event) -> int:
-        schema = self._app.inputs[reading[STREAM]]
-        if schema.time_column is None:
+        column = self._time_columns[reading[STREAM]]
+        if column is None:
             return self.log_ms
-        try:
-            own_ms = instant_ms(reading[VALUES + schema.time_column])
-        except Unreadable as error:
-            raise Unreadable(f'field "{schema.names[schema.time_column]}": {error}') from None
+        own_ms: int = reading[VALUES + column]
+        if type(own_ms) is not int or own_ms not in _USUAL_MS:
+            try:
+                own_ms = instant_ms(own_ms)
+            except Unreadable as error:
+                raise Unreadable(f'field "{self.app.inputs[reading[STREAM]].names[column]}": {error}') from None
         age_ms = self.log_ms - own_ms
-        if -age_ms > max(AHEAD_MS_MAX, self._rules.lateness_ms):
-            raise Unreadable(f"the reading is dated {-age_ms // 1000:,} s in the future; check the device's clock")
-        if age_ms > self._rules.backfill_ms + self._rules.lateness_ms:
-            limit = f"the backfill limit of {self._rules.backfill_ms // 1000:,} s"
-            raise Unreadable(f"the reading is too late: {age_ms // 1000:,} s old, which is past {limit}")
+        if -age_ms > self.domains.ahead_ms_max:
+            raise Unreadable(f"the reading is dated {_span(-age_ms)} in the future; check the device's clock")
+        if age_ms > self.domains.age_ms_max:
+            limit = f"the backfill limit of {_span(self._backfill_ms)}"
+            raise Unreadable(f"the reading is too late: {_span(age_ms)} old, which is past {limit}")
         return own_ms
+
+    def _lead(self, domain: Domain, own_ms: int, device: str | None) -> None:
+        """Set the clock by the domain's latest reading. If silence has taken it past that, the domain restarts."""
+        log_ms = self.log_ms
+        if log_ms - domain.lag_ms > domain.floor_ms:
+            domain.floor_ms = log_ms - domain.lag_ms
+        if own_ms < domain.floor_ms:
+            self._restart(domain, own_ms)
+        # A device whose clock runs a little fast must not make the others late.
+        domain.lag_ms = (log_ms - own_ms if own_ms < log_ms else 0) + self._lateness_ms
+        domain.latest_ms, domain.device, domain.expires_ms = own_ms, device, log_ms + self.domains.idle_ms
+        if own_ms > domain.passed_ms:
+            domain.passed_ms = own_ms
+
+    def _restart(self, domain: Domain, own_ms: int) -> None:
+        again = self.domains.rewind(domain, own_ms, self.log_ms)
+        if max(domain.passed_ms, domain.reached_ms) > LONG_AGO_MS:  # a backlog with nothing before it is no backfill
+            domain.backfill_until_ms = max(domain.backfill_until_ms, domain.watermark_ms(self.log_ms))
+        domain.reached_ms = min(domain.reached_ms, domain.latest_ms)
+        domain.floor_ms = domain.passed_ms = domain.latest_ms
+        domain.followers.clear()
+        # Whatever the server has missed, the sender has kept: a gap in its backlog is a real one.
+        self._timers.grace_ms = domain.grace_ms = LONG_AGO_MS
+        for instances in again:
+            instances.create(domain.key, own_ms)
+
+    # Events that queries pass on
 
     def _cross(self, stream: str, events: Sequence[Event], now_ms: int) -> None:
         """Generated code calls this with what a query has inserted. No domain ever refuses it."""
@@ -136,76 +177,115 @@ class Driver:
                 for key in keys:
                     domain = self.domains.get(entry.partition, key, self.log_ms)
                     if domain is running:
-                        self._hold(domain, now_ms, -NEVER_MS, chunk, self._backfill)
+                        self._enter(entry, chunk, now_ms, key)
                         continue
-                    leads = domain.latest_ms is None or now_ms > domain.latest_ms
-                    if leads and not domain.has_readings and not entry.broadcast:
-                        self._set_clock(domain, now_ms, running.device)
-                        domain.floor_ms = max(domain.floor_ms, now_ms)  # it has waited out the lateness once already
-                    self._hold(domain, max(now_ms, self._position_ms(domain)), now_ms, chunk, self._backfill)
+                    if not entry.broadcast:
+                        self._follow(domain, running, now_ms)
+                    self.arrivals += 1
+                    at_ms = max(now_ms, domain.position_ms(self.log_ms, self._lateness_ms))
+                    self._hold(domain, (at_ms, now_ms, running.cause, self.arrivals, chunk, self._backfill))
+
+    def _follow(self, domain: Domain, leader: Domain, now_ms: int) -> None:
+        """A domain's latest event sets its clock, as a reading would, but has waited out the lateness already.
+
+        One that a timer caused is the work of silence, and so does not stand in the way of a backlog.
+        """
+        from_reading = leader.cause > 0
+        if now_ms <= (domain.latest_ms if from_reading else domain.passed_ms):
+            return
+        domain.floor_ms = domain.watermark_ms(self.log_ms)
+        if now_ms < domain.position_ms(self.log_ms, self._lateness_ms):
+            self._restart(domain, now_ms)
+        domain.floor_ms, domain.passed_ms = max(domain.floor_ms, now_ms), max(domain.passed_ms, now_ms)
+        domain.lag_ms = max(leader.lag_ms, self.log_ms - now_ms)
+        domain.device, domain.expires_ms = leader.device, self.log_ms + self.domains.idle_ms
+        if from_reading:
+            domain.latest_ms = now_ms
+        if domain.lag_ms > self._schedule.live_lag_ms + _IN_STEP_MS:
+            leader.followers[domain.partition, domain.key] = domain.passed_ms
+            leader.followers_lag_ms = max(leader.followers_lag_ms, domain.lag_ms)
+
+    def _bring_along(self, leader: Domain, now_ms: int) -> None:
+        """As a backlog catches up, so do the domains that it has set back: each time that it has halved its lag."""
+        lag_ms = max(leader.lag_ms, self.log_ms - now_ms)
+        live = lag_ms <= self._schedule.live_lag_ms + _IN_STEP_MS
+        if live or 2 * lag_ms <= leader.followers_lag_ms:
+            leader.followers_lag_ms = lag_ms
+            for follower in self.domains.followers(leader):
+                follower.lag_ms = min(follower.lag_ms, lag_ms)
+                self._schedule.enter(follower, self.log_ms)
+        if live:
+            leader.followers.clear()
+            leader.followers_lag_ms = 0
+
+    # Into the domains
 
     def _keys(self, entry: Entry, event: Event, now_ms: int) -> Iterable[Any]:
+        if entry.keys:
+            return self._namespace[entry.keys](event, now_ms)  # type: ignore[no-any-return]
         if entry.broadcast:
             return {**self._program.keys[entry.partition], **self.domains.by_partition[entry.partition]}.keys()
-        return self._namespace[entry.keys](event, now_ms) if entry.keys else (None,)
+        return (None,)
 
-    def _position_ms(self, domain: Domain) -> int:
-        """The earliest time at which the domain can still take an event."""
-        return min(domain.watermark_ms(self.log_ms), domain.next_ms)
+    def _hold(self, domain: Domain, waiting: Waiting) -> None:
+        at_ms = waiting[0]
+        if at_ms < self.start_ms and domain.partition == SHARED and _untouched(domain):
+            self.start_ms, self._timers.grace_ms = at_ms, domain.grace_ms
+            for instances in self.domains.undo_start(domain):
+                instances.create(None, at_ms)
+        heappush(domain.waiting, waiting)
+        self.waiting += 1
+        if self.waiting > WAITING_MAX:
+            domain.floor_ms = max(domain.floor_ms, domain.waiting[0][0])
+        self._schedule.enter(domain, self.log_ms)
 
-    def _set_clock(self, domain: Domain, own_ms: int, device: str | None) -> None:
-        """Take the domain's latest event. If only silence has put the clock ahead of it, the domain restarts."""
-        lateness_ms, watermark_ms = self._rules.lateness_ms, domain.watermark_ms(self.log_ms)
-        fresh = domain.latest_ms is None and not domain.fired
-        again = []
-        if own_ms < watermark_ms and domain.next_ms > watermark_ms:
-            again = self.domains.rewind(domain, self.log_ms)
-            if not fresh:
-                domain.backfill_until_ms = max(domain.backfill_until_ms, watermark_ms)
-            domain.floor_ms = -NEVER_MS if domain.latest_ms is None else domain.latest_ms
-        else:
-            domain.floor_ms = watermark_ms
-        # A device whose clock runs a little fast must not make the others late.
-        domain.lag_ms = max(0, self.log_ms - own_ms) + lateness_ms
-        domain.latest_ms, domain.device, domain.expires_ms = own_ms, device, self.log_ms + self.domains.idle_ms
-        for instances in again:
-            instances.create(domain.key, own_ms)
-
-    def _hold(self, domain: Domain, at_ms: int, own_ms: int, events: list[Event], backfill: bool) -> None:
-        self.arrivals += 1
-        heapq.heappush(domain.waiting, Waiting(at_ms, own_ms, self.arrivals, events, backfill))
-        self.domains.index(domain, self.log_ms)
-
-    def _keep_timer(self, timer: tuple[int, int, int, Any]) -> None:
-        domain = self.domains.get(domain_of(self._app.queries[timer[1]]), timer[3], self.log_ms)
-        heapq.heappush(domain.timers, timer)
+    def _keep_timer(self, timer: Timer) -> None:
+        domain = self.domains.get(domain_of(self.app.queries[timer[1]]), timer[3], self.log_ms)
+        heappush(domain.timers, timer)
         if domain is not self._running:
-            self.domains.index(domain, self.log_ms)
+            self._schedule.enter(domain, self.log_ms)
 
     # Out of them
 
     def _step(self, domain: Domain) -> None:
-        """Run the domain's next event, or its next timers, which go first."""
+        """Run the domain's next event or timer."""
         outputs, now_ms = self._namespace["outputs"], domain.next_ms
         before = len(outputs)
-        self._running, self._backfill = domain, now_ms < domain.backfill_until_ms
-        self._timers.grace_ms = self.grace_ms - domain.lag_ms
-        if domain.timers[0][0] == now_ms:
-            timer = heapq.heappop(domain.timers)
+        if domain.due_ms > self.log_ms:
+            self.log_ms = domain.due_ms
+        self._running, self._backfill, domain.reached_ms = domain, now_ms < domain.backfill_until_ms, now_ms
+        self._timers.grace_ms = domain.grace_ms
+        if domain.timer_is_next:
+            timer = heappop(domain.timers)
             domain.fired[timer[1]] = now_ms
             self._timers.run(timer)
         else:
-            waiting = heapq.heappop(domain.waiting)
-            self._backfill |= waiting.backfill
-            entry = self._program.entries[waiting.events[0][STREAM]][domain.partition]
-            self._enter(entry, waiting.events, now_ms, domain.key)
+            _, _, _, _, events, backfill = heappop(domain.waiting)
+            self.waiting -= 1
+            self._backfill |= backfill
+            self._enter(self._program.entries[events[0][STREAM]][domain.partition], events, now_ms, domain.key)
         if self._backfill:
             outputs[before:] = map(Backfill, outputs[before:])
         self._running = None
-        self.domains.note_work(domain, self.log_ms)
-        self.domains.index(domain, self.log_ms)
+        self._schedule.enter(domain, self.log_ms)
+        if domain.followers_lag_ms:
+            self._bring_along(domain, now_ms)
+        domain.steps_to_sweep -= 1
+        if domain.steps_to_sweep < 0 or domain.sweep_ms == NEVER_MS:
+            self.domains.plan_sweep(domain, self.log_ms)
 
     def _enter(self, entry: Entry, events: Sequence[Event], now_ms: int, key: Any) -> None:
         enter = self._namespace[entry.function]
         for argument in (events,) if entry.chunked else events:
             enter(argument, now_ms, key)
+
+
+def _untouched(domain: Domain) -> bool:
+    return domain.reached_ms == domain.backfill_until_ms == LONG_AGO_MS
+
+
+def _span(ms: int) -> str:
+    for unit_ms, unit in ((86_400_000, "days"), (3_600_000, "h"), (60_000, "min")):
+        if ms >= 2 * unit_ms:
+            return f"{ms / unit_ms:,.1f}".removesuffix(".0") + f" {unit}"
+    return f"{ms / 1000:g} s"

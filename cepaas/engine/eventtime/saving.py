@@ -1,52 +1,80 @@
 """The clock domains in a snapshot. Their timers are saved with the runtime's, by query."""
 
+from collections import defaultdict
 from collections.abc import Callable, Container, Mapping
+from operator import attrgetter
 from typing import Any
 
-from cepaas.engine.events import STREAM, Event, Fault
-from cepaas.engine.eventtime.domain import Waiting
+from cepaas.engine.events import NEVER_MS, ORIGIN, STREAM, Event, Fault
+from cepaas.engine.eventtime.domain import EVENTS, Domain
 from cepaas.engine.eventtime.driver import Driver
 from cepaas.engine.program import Program
 from cepaas.engine.routing import SHARED, domain_of
 from cepaas.engine.snapshots import EventReader, EventWriter
 from cepaas.language.plan import App
 
-_FIELDS = ("lag_ms", "expires_ms", "floor_ms", "latest_ms", "has_readings", "device", "backfill_until_ms")
-_EVENTS = Waiting._fields.index("events")
+# A fleet has many domains, so each is a row and not an object.
+_FIELDS = (
+    *("device", "lag_ms", "expires_ms", "grace_ms", "floor_ms", "latest_ms", "passed_ms", "reached_ms"),
+    *("backfill_until_ms", "put_off_ms", "retry_ms", "followers_lag_ms"),
+)
+_PARTITION, _KEY, _FIRED, _WAITING, _FOLLOWERS, _DEVICE = range(6)
+_fields_of = attrgetter(*_FIELDS)
 
 
 def dump(driver: Driver, events: EventWriter) -> dict[str, Any]:
     domains = [
-        {name: getattr(domain, name) for name in ("partition", "key", *_FIELDS)}
-        | {
-            "fired": list(domain.fired.items()),
-            "waiting": [[*each[:_EVENTS], events.many(each.events), each.backfill] for each in domain.waiting],
-        }
+        [
+            domain.partition,
+            domain.key,
+            list(domain.fired.items()),
+            [[*each[:EVENTS], events.many(each[EVENTS]), each[-1]] for each in domain.waiting],
+            [[each.partition, each.key, each.passed_ms] for each in driver.domains.followers(domain)],
+            *_fields_of(domain),
+        ]
         for domain in driver.domains
     ]
-    return {"grace_ms": driver.grace_ms, "arrivals": driver.arrivals, "domains": domains}
+    return {
+        "start_ms": driver.start_ms,
+        "grace_ms": driver.domains.grace_ms,
+        "arrivals": driver.arrivals,
+        "streams": _shapes(driver.app),
+        "domains": domains,
+    }
 
 
 def erase(snapshot: dict[str, Any], erased: Callable[[Event], bool], keys_in_use: Container[Any]) -> None:
-    """Drop the erased readings that wait, and the domains that only their device kept: a key may name a person."""
-    raw, domains = snapshot["raw_events"], snapshot["event_time"]["domains"]
+    """Drop the waiting events that only erased readings are behind, and the domains that only their device kept: a
+    key may name a person."""
+
+    def only_erased(number: int) -> bool:
+        if number >= 0:
+            return erased(snapshot["raw_events"][number])
+        causes = [each for each in snapshot["derived_events"][-number - 1][ORIGIN] if each is not None]
+        return bool(causes) and all(map(only_erased, causes))
+
+    domains, gone = snapshot["event_time"]["domains"], set()
     for domain in domains:
-        waiting = domain["waiting"]
-        waiting[:] = [each for each in waiting if each[_EVENTS][0] < 0 or not erased(raw[each[_EVENTS][0]])]
-        if erased((None, None, (domain["device"], None, None))):
-            domain["device"] = None
-            domain["erased"] = not waiting and domain["partition"] != SHARED and domain["key"] not in keys_in_use
-    gone = {(domain["partition"], domain["key"]) for domain in domains if domain.get("erased")}
-    domains[:] = [domain for domain in domains if (domain["partition"], domain["key"]) not in gone]
-    kept = {domain["key"] for domain in domains}
+        for each in domain[_WAITING]:
+            each[EVENTS] = [number for number in each[EVENTS] if not only_erased(number)]
+        domain[_WAITING] = [each for each in domain[_WAITING] if each[EVENTS]]
+        if erased((None, None, (domain[_DEVICE], None, None))):
+            domain[_DEVICE] = None
+            if not domain[_WAITING] and domain[_PARTITION] != SHARED and domain[_KEY] not in keys_in_use:
+                gone.add((domain[_PARTITION], domain[_KEY]))
+    domains[:] = [domain for domain in domains if (domain[_PARTITION], domain[_KEY]) not in gone]
+    for domain in domains:
+        domain[_FOLLOWERS] = [each for each in domain[_FOLLOWERS] if (each[0], each[1]) not in gone]
+    kept = {domain[_KEY] for domain in domains}
     snapshot["timers"] = [timer for timer in snapshot["timers"] if timer[3] in kept]
 
 
 def successors(old: App, new: App, carried: Mapping[int, int]) -> dict[int, int]:
     """For each partition that keeps its clocks, its number in the old app. Editing its queries does not stop them."""
-    by_keys = {query.partition: domain_of(query) for query in old.queries}
+    by_keys = {query.partition: domain_of(query) for query in old.queries} | {None: SHARED}
     found = {domain_of(query): by_keys[query.partition] for query in new.queries if query.partition in by_keys}
-    return found | {domain_of(new.queries[number]): domain_of(old.queries[was]) for number, was in carried.items()}
+    kept = {domain_of(new.queries[number]): domain_of(old.queries[was]) for number, was in carried.items()}
+    return {SHARED: SHARED} | found | kept
 
 
 def load(
@@ -58,26 +86,47 @@ def load(
     carried: Mapping[int, int],
 ) -> None:
     """Call once the carried queries' states are loaded, and before their timers are."""
-    lost = {each[2] for domain in saved["domains"] for each in domain["waiting"]}
+    lost = {tuple(each[EVENTS]) for domain in saved["domains"] for each in domain[_WAITING]}
     if driver:
-        driver.grace_ms, driver.arrivals = saved["grace_ms"], saved["arrivals"]
+        driver.start_ms, driver.arrivals = saved["start_ms"], saved["arrivals"]
+        driver.domains.grace_ms = saved["grace_ms"]
         numbers = {was: number for number, was in carried.items()}
+        same = {name for name, shape in _shapes(driver.app).items() if saved["streams"].get(name) == shape}
+        heirs = defaultdict(list)
+        for partition, was in partitions.items():
+            heirs[was].append(partition)
         for domain in driver.domains:  # creating an instance to load it into may have set some
             driver.domains.drop_timers(domain, carried)
-        for partition, was in partitions.items():
-            for fields in (each for each in saved["domains"] if each["partition"] == was):
-                domain = driver.domains.get(partition, fields["key"], driver.log_ms)
-                for name in _FIELDS:
-                    setattr(domain, name, fields[name])
-                domain.fired = {numbers[query]: at_ms for query, at_ms in fields["fired"] if query in numbers}
-                for at_ms, own_ms, number, chunk, backfill in sorted(fields["waiting"]):
+        for row in saved["domains"]:
+            for partition in heirs[row[_PARTITION]]:
+                domain = _restored(driver, partition, row, numbers, heirs)
+                for at_ms, own_ms, cause, number, chunk, backfill in sorted(row[_WAITING]):
                     first = events.one(chunk[0])
-                    if first and partition in program.entries.get(first[STREAM], ()):
-                        domain.waiting.append(Waiting(at_ms, own_ms, number, events.many(chunk), backfill))
-                        lost.discard(number)
-                driver.domains.note_work(domain, driver.log_ms)
+                    if first and first[STREAM] in same and partition in program.entries.get(first[STREAM], ()):
+                        domain.waiting.append((at_ms, own_ms, cause, number, events.many(chunk), backfill))
+                        lost.discard(tuple(chunk))
+                driver.waiting += len(domain.waiting)
         for domain in driver.domains:
-            driver.domains.index(domain, driver.log_ms)
+            driver.domains.schedule.enter(domain, driver.log_ms)
     if lost:
         reason = "the new version changed their stream, their partition or the app's kind of time"
         program.faults.append(Fault(f"{len(lost):,} events that waited out the lateness were not evaluated: {reason}"))
+
+
+def _restored(
+    driver: Driver, partition: int, row: list[Any], queries: Mapping[int, int], heirs: Mapping[int, list[int]]
+) -> Domain:
+    """`queries` and `heirs` give the new numbers of the old queries and partitions."""
+    domain = driver.domains.get(partition, row[_KEY], driver.log_ms)
+    for name, value in zip(_FIELDS, row[_DEVICE:], strict=True):
+        setattr(domain, name, value)
+    domain.fired = {queries[query]: at_ms for query, at_ms in row[_FIRED] if query in queries}
+    domain.followers = {(heir, key): passed_ms for was, key, passed_ms in row[_FOLLOWERS] for heir in heirs[was]}
+    domain.visit_ms = NEVER_MS
+    driver.domains.plan_sweep(domain, driver.log_ms)
+    return domain
+
+
+def _shapes(app: App) -> dict[str, str]:
+    """An event that waits can go on to a new version only if that reads it the same way."""
+    return {name: repr((name in app.inputs, *stream.attributes)) for name, stream in app.streams.items()}
