@@ -4,17 +4,21 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from cepaas.engine import equalities
+from cepaas.engine.aggregations import AggregationGenerator
 from cepaas.engine.code import Code
 from cepaas.engine.events import ORIGIN, TS, VALUES
+from cepaas.engine.state import Instances
 from cepaas.engine.tables import Rows
 from cepaas.engine.values import Values
 from cepaas.language.expressions import Expression, InTable, Stored
-from cepaas.language.plan import Table, TableWrite
+from cepaas.language.plan import Query, Table, TableWrite
+from cepaas.language.schema import Type
 
 
 class Tables:
     def __init__(self, code: Code, on_fault: Callable[[str], None]) -> None:
         self.rows: dict[str, Rows] = {}
+        self.aggregations: dict[str, AggregationGenerator] = {}
         self._code = code
         self._on_fault = on_fault
         code.in_table = self._contains
@@ -22,6 +26,11 @@ class Tables:
     def add(self, table: Table) -> Rows:
         rows = self.rows[table.schema.name] = Rows(table, self._on_fault)
         return rows
+
+    def add_aggregation(self, query: Query, instances: Instances, raw: bool) -> AggregationGenerator:
+        generator = AggregationGenerator(self._code, query, instances, raw, self._on_fault)
+        self.aggregations[query.output.name] = generator
+        return generator
 
     def candidates(
         self, name: str, condition: Expression | None, column_of: Callable[[Expression], int | None], values: Values
@@ -40,6 +49,7 @@ class Tables:
             return code.bind(rows.all, "table"), rest
         pairs = sorted(zip((column_of(part) or 0 for part in stored), probe, strict=True), key=lambda pair: pair[0])
         index = code.bind(rows.index(tuple(column for column, _ in pairs)), "index")
+        index = f"({code.bind(rows, 'table')}.in_order({index}) if {code.bind(rows.unsorted, 'unsorted')} else {index})"
         guards: list[str] = []
         found, nothing = f"{index}.get({values.key([part for _, part in pairs], guards)}", code.bind({}, "nothing")
         return f"({found}, {nothing}) if {' and '.join(guards) or True} else {nothing})", rest
@@ -59,6 +69,12 @@ class Tables:
         with code.function("write", "e", "now") as function:
             if write.action == "insert":
                 code.line(f"{table}.insert(e)")
+                return function
+            if write.action == "mirror":
+                kinds = [kind for _, kind in write.table.schema.attributes]
+                if hashable := tuple(column for column, kind in enumerate(kinds) if kind is not Type.OBJECT):
+                    self.rows[name].index(hashable)
+                code.line(f"{table}.mirror(e, {hashable})")
                 return function
             rows, rest = self.candidates(name, write.condition, _stored_column, values)
             code.line("found = []")

@@ -1,6 +1,7 @@
 """Tables. A row is an event whose origin is the evidence of what wrote it, so an alarm can cite its threshold."""
 
 from collections.abc import Callable, Iterable
+from itertools import islice
 from operator import itemgetter
 from typing import Any
 
@@ -21,6 +22,7 @@ class Rows:
         self.table = table
         self.all: dict[int, Event] = {}
         self.changed: set[int] | None = None  # the serials written since a watcher emptied it; None if nobody watches
+        self.unsorted: dict[int, dict[int, Event]] = {}  # the lists in indexes to which older rows have moved
         self._on_fault = on_fault
         self._serial = 0
         self._indexes: dict[tuple[int, ...], tuple[Callable[[Event], Any], Index]] = {}
@@ -61,17 +63,46 @@ class Rows:
         self._note(serial)
         for key_of, index in self._indexes.values():
             if (key := key_of(row)) != key_of(old):
-                _unlist(index, key_of(old), serial)
-                index[key] = dict(sorted([*index.get(key, _NO_ROWS).items(), (serial, row)], key=itemgetter(0)))
-            else:
-                index[key][serial] = row
+                self._unlist(index, key_of(old), serial)
+                bucket = index.setdefault(key, {})
+                if serial < next(reversed(bucket), 0):
+                    self.unsorted[id(bucket)] = bucket
+            index.setdefault(key, {})[serial] = row
+
+    def in_order(self, index: Index) -> Index:
+        """Readers call this while any list is `unsorted`, so that moving many rows costs one sort."""
+        for bucket in self.unsorted.values():
+            rows = sorted(bucket.items(), key=itemgetter(0))
+            bucket.clear()
+            bucket.update(rows)
+        self.unsorted.clear()
+        return index
 
     def delete(self, serials: Iterable[int]) -> None:
         for serial in serials:
             row = self.all.pop(serial)
             self._note(serial)
             for key_of, index in self._indexes.values():
-                _unlist(index, key_of(row), serial)
+                self._unlist(index, key_of(row), serial)
+
+    def mirror(self, marked: Event, columns: tuple[int, ...]) -> None:
+        """A row enters a window, or the oldest one like it leaves. There is an index on the `columns`, if any."""
+        row, entering = marked[:-1], marked[-1]
+        if entering:
+            self.insert(row)
+            return
+        candidates = self.all
+        if columns:
+            key_of, index = self._indexes[columns]
+            candidates = index.get(key_of(row), _NO_ROWS)
+        self.delete(list(islice((serial for serial, old in candidates.items() if old[VALUES:] == row[VALUES:]), 1)))
+
+    def _unlist(self, index: Index, key: Any, serial: int) -> None:
+        bucket = index.get(key, _NO_ROWS)  # a NaN is never found again, by a query either
+        bucket.pop(serial, None)
+        if not bucket:
+            index.pop(key, None)
+            self.unsorted.pop(id(bucket), None)
 
     def _is_allowed(self, row: Event, serial: int | None) -> bool:
         if self.with_key_of(row) in (None, serial):
@@ -91,10 +122,3 @@ class Rows:
         self._serial, serials, rows = saved
         for serial, row in zip(serials, events.many(rows), strict=True):
             self._put(serial, row)
-
-
-def _unlist(index: Index, key: Any, serial: int) -> None:
-    bucket = index.get(key, _NO_ROWS)  # a NaN is never found again, by a query either
-    bucket.pop(serial, None)
-    if not bucket:
-        index.pop(key, None)

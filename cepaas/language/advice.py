@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from cepaas.language.errors import Advice, Position
 from cepaas.language.expressions import Captured, Expression, Field
-from cepaas.language.plan import App, Join, Pattern, Query, Rows, Scan, Table
+from cepaas.language.periods import Period
+from cepaas.language.plan import Aggregation, App, Join, Pattern, Query, Rows, Scan
 from cepaas.language.schema import Schema
 
 # Attributes that usually say whom or what a reading is about.
@@ -18,7 +19,7 @@ def review(app: App) -> Iterator[Advice]:
     written = {(query.partition.number, query.output.name) for query in app.queries if query.partition}
     trimmed = {query.write.table for query in app.queries if query.write and query.write.action == "delete"}
     for query in app.queries:
-        found = [*_of_pattern(query), *_mixed_subjects(query), *_never_expires(query), *_drifts(query)]
+        found = [*_of_pattern(query), *_mixed_subjects(query), *_never_expires(query), *_grows(query)]
         if (
             query.write
             and query.write.action == "insert"
@@ -59,13 +60,16 @@ def _never_expires(query: Query) -> Iterator[tuple[str, str]]:
         yield "never-expires", "only a window has expired events, so this query inserts nothing"
 
 
-def _drifts(query: Query) -> Iterator[tuple[str, str]]:
-    """An expiring row takes out the pairs that it finds then, which only in a plain join are those that it put in."""
-    if not (isinstance(join := query.source, Join) and query.selection.aggregates):
-        return
-    expires = any(side.triggers and isinstance(side.source, Scan) and side.source.window for side in join.sides)
-    if expires and any(side.outer or not side.triggers for side in join.sides):
-        yield "drifts", "pairs may never leave these aggregates; join into a stream first, and window that"
+def _grows(query: Query) -> Iterator[tuple[str, str]]:
+    source = query.source
+    if isinstance(source, Aggregation):
+        shortest = next((period for period, kept_ms in source.retention_ms if kept_ms is None), Period.YEARS)
+        if shortest < Period.DAYS:
+            yield "unbounded", f"this aggregation keeps all of its {shortest} for ever; give them a @retentionPeriod"
+    elif query.selection.keeps_values and not (
+        isinstance(source, Join) or (isinstance(source, Scan) and source.window)
+    ):
+        yield "unbounded", "this aggregate keeps every value for ever; give the query a window"
 
 
 def _mixed_subjects(query: Query) -> Iterator[tuple[str, str]]:
@@ -79,7 +83,7 @@ def _mixed_subjects(query: Query) -> Iterator[tuple[str, str]]:
         remedy = "partition with ({0} of {1}) begin … end"
     elif isinstance(source, Join):
         streams, conditions = [side.schema for side in source.sides], [source.condition]
-        combines = not any(isinstance(side.source, Table) for side in source.sides)
+        combines = all(isinstance(side.source, Scan) for side in source.sides)
         remedy = "a condition on {0}"
     elif isinstance(source, Scan):
         streams, conditions = [source.stream], [source.condition, source.window_condition, *selection.group_by]

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from cepaas.language.errors import Position
-from cepaas.language.plan import App, Query, Table
+from cepaas.language.plan import App, Query, Table, is_hidden
 
 
 class Changes(NamedTuple):
@@ -48,5 +48,5 @@ def _identity(app: App, query: Query) -> str:
         partition = replace(partition, keys=tuple(key for key in partition.keys if key[0] in streams))
     keys = partition and sorted(map(repr, partition.keys))
     bare = replace(query, partition=None, name="", at=Position(0, 0))
-    on_own_time = app.event_time is not None and not isinstance(query.source, Table)
+    on_own_time = app.event_time is not None and (not isinstance(query.source, Table) or is_hidden(query.output.name))
     return re.sub(r"(#\w+)/\d+", r"\1", repr((bare, keys, streams, on_own_time)))  # `#Inner`, less its partition

@@ -4,7 +4,21 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, is_dataclass, replace
 
 from cepaas.language import expressions as x
-from cepaas.language.plan import App, Capture, Join, Pattern, Query, Rows, Scan, Selection, Table
+from cepaas.language.plan import (
+    Aggregation,
+    App,
+    Buckets,
+    Capture,
+    Join,
+    JoinSide,
+    Pattern,
+    Purge,
+    Query,
+    Rows,
+    Scan,
+    Selection,
+    Table,
+)
 from cepaas.language.schema import Schema
 
 
@@ -105,8 +119,15 @@ def _query(query: Query, tables: Mapping[str, Schema]) -> Iterator[str]:
         names = replace(names, captures=[side.schema for side in source.sides])
         yield "join" + names.clause("on", source.condition)
         for number, side in enumerate(source.sides, 1):
-            read = _scan(side.source, names) if isinstance(side.source, Scan) else f"table {side.schema.name}"
-            yield f"  ${number} = {read}{', outer' * side.outer}{', starts the join' * side.triggers}"
+            yield f"  ${number} = {_side(side, names)}{', outer' * side.outer}{', starts the join' * side.triggers}"
+    elif isinstance(source, Purge):
+        yield f"forget a key that is idle for {source.idle_ms} ms, at multiples of {source.interval_ms} ms"
+        return
+    elif isinstance(source, Aggregation):
+        names = replace(names, event=source.scan.stream)
+        yield f"aggregate {_scan(source.scan, names)}{names.clause('by', source.time)}"
+        for period, kept_ms in source.retention_ms:
+            yield f"  per {period}, kept for {'ever' if kept_ms is None else f'{kept_ms} ms'}"
     else:
         names = replace(names, event=next(iter(source.streams), None))
         if isinstance(source, Scan):
@@ -115,7 +136,7 @@ def _query(query: Query, tables: Mapping[str, Schema]) -> Iterator[str]:
             yield f"from the faults of {names.event.name}" if names.event else f"from {names.settings(source)}"
 
     names = replace(names, selection=selection, output=query.output)
-    for (name, kind), value in zip(query.output.attributes, selection.values, strict=True):
+    for (name, kind), value in zip(query.output.attributes, selection.values, strict=False):  # less a mark
         yield f"select {name} {kind} = {names.show(value)}"
     yield from (f"group by {names.show(value)}" for value in selection.group_by)
     if selection.having:
@@ -132,7 +153,7 @@ def _query(query: Query, tables: Mapping[str, Schema]) -> Iterator[str]:
         yield from (
             f"  set {write.table.schema.names[column]} = {names.show(value)}" for column, value in write.assignments
         )
-    else:
+    elif not isinstance(source, Aggregation):
         yield f"insert {kinds} events into {query.output.name}"
 
 
@@ -145,6 +166,13 @@ def _scan(scan: Scan, names: _Names) -> str:
         + window
         + names.clause("then where", scan.window_condition)
     )
+
+
+def _side(side: JoinSide, names: _Names) -> str:
+    if isinstance(source := side.source, Buckets):
+        within = ", ".join(map(names.show, source.within))
+        return f"aggregation {source.schema.name} within {within} per {names.show(source.per)}"
+    return _scan(source, names) if isinstance(source, Scan) else f"table {source.schema.name}"
 
 
 def _steps(pattern: Pattern, names: _Names) -> list[str]:

@@ -14,7 +14,7 @@ from cepaas.language.errors import Advice, Position
 from cepaas.language.expressions import Expression
 from cepaas.language.periods import Period
 from cepaas.language.schema import Attribute, Schema, Type
-from cepaas.language.windows import Window
+from cepaas.language.windows import DelayWindow, Window
 
 
 class Rows(Flag):
@@ -144,7 +144,26 @@ class Join:
 
     @property
     def streams(self) -> tuple[Schema, ...]:
-        return tuple(dict.fromkeys(stream for side in self.sides for stream in side.source.streams))
+        return tuple(dict.fromkeys(scan.stream for scan in self.scans.values()))
+
+    @property
+    def scans(self) -> dict[int, Scan]:
+        """The sides at which events arrive, by number."""
+        return {
+            number: side.source
+            for number, side in enumerate(self.sides)
+            if isinstance(side.source, Scan) and (side.triggers or not side.shared)
+        }
+
+    @property
+    def expiring(self) -> list[int]:
+        """The sides whose rows, as they leave their windows, take their pairs out of the aggregates."""
+        return [
+            number
+            for number, scan in self.scans.items()
+            if self.sides[number].triggers and Rows.EXPIRED in scan.passes
+            if scan.window and not isinstance(scan.window, DelayWindow)
+        ]
 
 
 @dataclass(frozen=True, slots=True)
@@ -211,6 +230,11 @@ class Selection:
     offset: int = 0
     limit: int | None = None
 
+    @property
+    def keeps_values(self) -> bool:
+        """Whether an aggregate needs all of its values, as a percentile does."""
+        return any(aggregate.function in ("sorted", "series") for aggregate in self.aggregates)
+
 
 @dataclass(frozen=True, slots=True)
 class Partition:
@@ -262,6 +286,11 @@ class App:
     exports: dict[str, Schema] = field(default_factory=dict)  # the outputs that the tenant's other apps may read
     unique: dict[str, Unique] = field(default_factory=dict)  # by input
     event_time: EventTime | None = None  # without it, queries run on the time of arrival
+
+
+def is_hidden(name: str) -> bool:
+    """An inner stream, or a stream or table that only the plan has. Nothing outside the app can see it."""
+    return "/" in name
 
 
 def is_inner(stream: str) -> bool:

@@ -46,7 +46,10 @@ def test_every_app_that_runs_can_be_explained():
         ("from HR#window.length(9) select patient, avg(value) as mean group by patient insert into Out;", []),
         ("from HR#window.length(9) select avg(value) as ward insert into Out;", []),
         ("from HR join RR#window.length(1) select HR.value insert into Out;", ["mixed-subjects"]),
-        ("define table T (x int); from HR#window.length(2) join T select sum(x) as s insert into O;", ["drifts"]),
+        ("define table T (x int); from HR#window.length(2) join T select sum(x) as s insert into O;", []),
+        ("from HR#log() insert into O;", ["no-log"]),
+        ("define aggregation A from HR select count() as n aggregate every sec ... year;", []),
+        ("@purge(enable='false') define aggregation A from HR select count() as n aggregate every min;", ["unbounded"]),
         ("define table T (patient string, value int); from HR insert into T;", ["unbounded"]),
         (
             "define stream S (x int); from every S -> every S -> every c=S within 1 sec select c.x insert into O;",

@@ -4,21 +4,24 @@ from collections.abc import Iterator
 
 from cepaas.language import limits
 from cepaas.language.errors import Advice, suggest
-from cepaas.language.plan import EventTime, Unique
+from cepaas.language.plan import EventTime, Purge, Unique
 from cepaas.language.schema import Schema, Type
 from cepaas.language.siddhi import literals
 from cepaas.language.siddhi.scopes import column_of
 from cepaas.language.siddhi.syntax import Node
 from cepaas.language.siddhi.values import qualified_name
 
-# These describe an app or tune Siddhi's threads. No result depends on them.
-_HARMLESS = ("app:name", "app:description", "app:statistics", "app:playback", "async", "info")
+# These describe an app, or tune Siddhi's threads, buffers and shards. No result depends on them.
+_HARMLESS = (
+    *("app:name", "app:description", "app:statistics", "app:playback", "app:enforceorder"),
+    *("async", "info", "name", "dist", "partitionbyid", "buffersize"),
+)
+_PARTITION_PURGE_INTERVAL_MS = 300_000  # Siddhi's default
 _OF_TABLES = ("primarykey", "index")
 _OF_STREAMS = ("unique", "export", "onerror", "time")
 _UNSUPPORTED = {
     "source": "devices publish to the stream's MQTT topic",
     "sink": "subscribe to the stream's MQTT topic",
-    "purge": "a key's state is freed when it holds nothing",
     "store": "",
 }
 
@@ -30,7 +33,9 @@ def review(statement: Node) -> Iterator[Advice]:
             raise annotation.at.unsupported(f"@{name}", _UNSUPPORTED[name.lower()])
         if name.lower() in _OF_STREAMS and statement.kind != "stream_definition":
             raise annotation.at.error("invalid", f'@{name} describes a stream; put it before a "define stream"')
-        if name.lower() not in (known := (*_OF_STREAMS, *_OF_TABLES, *_HARMLESS, "app:eventtime")):
+        if name.lower() == "purge" and not (statement.kind == "partition" or statement.find("aggregation")):
+            raise annotation.at.error("invalid", '@purge goes before a "partition" or a "define aggregation"')
+        if name.lower() not in (known := (*_OF_STREAMS, *_OF_TABLES, *_HARMLESS, "app:eventtime", "purge")):
             yield annotation.at.advice("unknown-annotation", f"@{name} means nothing here; {suggest(name, known)}")
 
 
@@ -52,12 +57,37 @@ def properties(annotation: Node, *known: str) -> dict[str, Node]:
 
 
 def query_name(query: Node) -> str | None:
-    info = find(query, "info")
+    info = find(query, "info") or find(query, "name")
     for element in info.all("property") if info else ():
         key = element.find("property_name")
         if key is None or key["NAME"].text.lower() == "name":
             return element["STRING"].text
     return None
+
+
+def enabled(given: dict[str, Node]) -> bool:
+    word = given["enable"].text.strip().lower() if "enable" in given else "true"
+    if word not in ("true", "false"):
+        raise given["enable"].at.error("invalid", "write enable='true' or enable='false'")
+    return word == "true"
+
+
+def interval_ms(given: dict[str, Node], default_ms: int) -> int:
+    if "interval" not in given:
+        return default_ms
+    if milliseconds := literals.quoted_duration_ms(given["interval"]):
+        return milliseconds
+    raise given["interval"].at.error("invalid", "the interval must be at least 1 millisec")
+
+
+def purge(annotation: Node, streams: tuple[Schema, ...]) -> Purge | None:
+    given = properties(annotation, "enable", "interval", "idle.period")
+    if not enabled(given):
+        return None
+    if "idle.period" not in given:
+        raise annotation.at.error("invalid", "@purge needs to know when a key is idle, as in idle.period='1 hour'")
+    idle_ms = literals.quoted_duration_ms(given["idle.period"])
+    return Purge(streams, idle_ms, interval_ms(given, _PARTITION_PURGE_INTERVAL_MS))
 
 
 def unique(annotation: Node, stream: Schema) -> Unique:

@@ -3,13 +3,34 @@
 from dataclasses import replace
 
 from cepaas.language import limits
-from cepaas.language.errors import Advice
+from cepaas.language.errors import Advice, Position
 from cepaas.language.expressions import Expression, Ranges
 from cepaas.language.functions import as_key
 from cepaas.language.operators import converted
-from cepaas.language.plan import App, EventTime, Faults, Partition, Query, Rows, Scan, Unique, is_inner
+from cepaas.language.plan import (
+    App,
+    EventTime,
+    Faults,
+    Join,
+    Partition,
+    Query,
+    Rows,
+    Scan,
+    Selection,
+    Unique,
+    is_hidden,
+)
 from cepaas.language.schema import Schema, Type
-from cepaas.language.siddhi import annotations, definitions, outputs, selections, syntax
+from cepaas.language.siddhi import (
+    aggregations,
+    annotations,
+    definitions,
+    memberships,
+    outputs,
+    relays,
+    selections,
+    syntax,
+)
 from cepaas.language.siddhi.catalog import Catalog, name_in_plan, rows_of
 from cepaas.language.siddhi.scopes import StreamScope
 from cepaas.language.siddhi.sources import Sources
@@ -27,15 +48,19 @@ class _AppBuilder:
     def __init__(self) -> None:
         self._catalog = Catalog()
         self._queries: list[Query] = []
+        self._written = 0  # how many of them stand in the text
         self._warnings: list[Advice] = []
 
     def build(self, tree: Node) -> App:
         catalog = self._catalog
         for statement in tree.children:
             self._warnings += annotations.review(statement)
-        statements = tree.all("stream_definition", "other_definition")
+        statements = [
+            each for each in tree.all("stream_definition", "other_definition") if not each.find("aggregation")
+        ]
         defined = [query for statement in statements if (query := definitions.define(catalog, statement))]
         event_time = self._event_time(tree)
+        defined += [self._aggregation(each) for each in tree.all("other_definition") if each.find("aggregation")]
         for statement in tree.all("query", "partition"):
             if statement.kind == "query":
                 self._add_query(statement, None)
@@ -44,15 +69,20 @@ class _AppBuilder:
 
         # A fault stream learns of an event's faults once every other query has had the event.
         faults = [query for query in defined if isinstance(query.source, Faults)]
-        queries = (*(query for query in defined if query not in faults), *self._queries, *faults)
+        queries = (
+            *(query for query in defined if query not in faults),
+            *catalog.implied.values(),
+            *self._queries,
+            *faults,
+        )
         written = {query.output.name: query.output for query in self._queries if query.write is None}
-        private = {*written, *catalog.windows, *catalog.closed}
+        private = {*written, *catalog.windows, *catalog.produced, *catalog.implied}
         read = {stream.name for query in queries for stream in query.source.streams}
         return App(
             streams=catalog.streams,
             inputs={name: stream for name, stream in catalog.streams.items() if name in read - private},
             outputs={
-                name: each for name, each in written.items() if not is_inner(name) and name not in catalog.windows
+                name: each for name, each in written.items() if not is_hidden(name) and name not in catalog.windows
             },
             queries=queries,
             warnings=tuple(self._warnings),
@@ -91,6 +121,15 @@ class _AppBuilder:
                 raise annotation.at.error("invalid", f'"{stream.name}" takes no readings; put @unique on a raw stream')
         return {stream.name: annotations.unique(annotation, stream) for stream, annotation in unique}
 
+    def _aggregation(self, statement: Node) -> Query:
+        node = statement["aggregation"]
+        self._catalog.claim(node["NAME"])
+        scan, scope = Sources(self._catalog, None, self._warnings).scan(node["stream"])
+        if scan.window:
+            raise node["stream"].at.error("invalid", "an aggregation has periods, and takes no window; read the stream")
+        query = self._catalog.aggregations[node["NAME"].text] = aggregations.define(statement, scan, scope)
+        return query
+
     def _add_partition(self, node: Node) -> None:
         keys: dict[str, Expression] = {}
         for key in node.all("value_key", "range_key"):
@@ -104,20 +143,28 @@ class _AppBuilder:
             else:
                 conditions = tuple(translator.condition(part, "a range") for part in parts[::2])
                 keys[stream.name] = Ranges(Type.STRING, conditions, tuple(label.text for label in parts[1::2]))
+            if stream.name in self._catalog.windows:
+                keys |= dict.fromkeys(relays.names(self._catalog, stream), keys[stream.name])
         if len({key.type for key in keys.values()}) > 1:  # the number 7 and the text '7' are then one key
             keys = {name: converted(key, Type.STRING) for name, key in keys.items()}
         partition = Partition(tuple(keys.items()), number=len(self._queries))
         for query in node.all("query"):
             self._warnings += annotations.review(query)
             self._add_query(query, partition)
+        if annotation := annotations.find(node, "purge"):
+            read = (stream for query in self._queries[partition.number :] for stream in query.source.streams)
+            keyed = tuple(dict.fromkeys(stream for stream in read if stream.name in keys))
+            if (purge := annotations.purge(annotation, keyed)) and keyed:
+                nothing, name = Schema("/purge", ()), f"{self._queries[partition.number].name}/purge"
+                self._queries.append(Query(purge, Selection(()), nothing, Rows.CURRENT, partition, name, annotation.at))
 
     def _add_query(self, node: Node, partition: Partition | None) -> None:
         catalog, at, target = self._catalog, node["from"].at, node.children[-1]
-        if len(self._queries) == limits.QUERIES_MAX:
+        if self._written == limits.QUERIES_MAX:
             raise at.error("limit", f"an app may have at most {limits.QUERIES_MAX:,} queries; split it")
         if target.kind == "return":
             raise target.at.unsupported('"return"', "insert into a stream")
-        source, scope = Sources(catalog, partition).source(node["from"])
+        source, scope = Sources(catalog, partition, self._warnings).source(node["from"])
 
         if target.kind == "insert":
             name = name_in_plan(target["stream_name"], partition)
@@ -126,7 +173,7 @@ class _AppBuilder:
             table = catalog.table(target["NAME"])
             name = table.schema.name
         selection, output = selections.selection(node, scope, f"{name}/write" if table else name, catalog.tables)
-        if name in catalog.closed or name.startswith("!"):
+        if name in catalog.aggregations or name.startswith("!"):
             raise target.at.error("invalid", f'"{name}" makes its own events; insert into another stream')
         if name in catalog.streams and catalog.streams[name].time_column is not None:
             raise target.at.error("invalid", f'"{name}" has @time, which is for raw streams; drop it')
@@ -139,5 +186,16 @@ class _AppBuilder:
             raise at.error("invalid", "this window outputs only expired events, so there is nothing to aggregate")
         if rate and rate.keeps == "snapshot" and isinstance(source, Scan) and source.window:
             inserts = Rows.ALL  # a snapshot has to know what has left
-        name = annotations.query_name(node) or f"query{len(self._queries) + 1}"
-        self._queries.append(Query(source, selection, output, inserts, partition, name, at, rate, write))
+        if isinstance(source, Join) and selection.aggregates:
+            _require_own_rows(source, at)
+        self._written += 1
+        name = annotations.query_name(node) or f"query{self._written}"
+        query = Query(source, selection, output, inserts, partition, name, at, rate, write)
+        self._queries += memberships.settled(catalog, query)
+
+
+def _require_own_rows(join: Join, at: Position) -> None:
+    """A key cannot tell when a row that it found in a shared window has left it."""
+    if any(side.shared and side.triggers and 1 - number in join.expiring for number, side in enumerate(join.sides)):
+        what = "an aggregate over a join of a window with a named window, inside a partition,"
+        raise at.unsupported(what, "join into an inner stream, and aggregate that")

@@ -1,11 +1,11 @@
-"""The names that an app has defined so far: streams, tables, named windows and triggers share one space."""
+"""The names that an app has defined so far: streams, tables, named windows and the rest share one space."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from cepaas.language.errors import suggest
 from cepaas.language.functions import type_named
-from cepaas.language.plan import Partition, Rows, Table
+from cepaas.language.plan import Partition, Query, Rows, Table
 from cepaas.language.schema import Attribute, Schema
 from cepaas.language.siddhi import selections
 from cepaas.language.siddhi.syntax import Node
@@ -22,7 +22,9 @@ class Catalog:
     streams: dict[str, Schema] = field(default_factory=dict)  # a named window's is the stream that feeds it
     tables: dict[str, Table] = field(default_factory=dict)
     windows: dict[str, NamedWindow] = field(default_factory=dict)
-    closed: set[str] = field(default_factory=set)  # the streams that no query may insert into
+    aggregations: dict[str, Query] = field(default_factory=dict)
+    produced: set[str] = field(default_factory=set)  # triggers and fault streams
+    implied: dict[str, Query] = field(default_factory=dict)  # queries that the text needs but does not have, by output
 
     @staticmethod
     def schema_of(definition: Node) -> Schema:
@@ -32,8 +34,13 @@ class Catalog:
             attributes.append((name.at, Attribute(name.text, type_named(kind.at, kind.text))))
         return selections.schema(definition["NAME"].text, attributes)
 
+    def imply(self, query: Query) -> None:
+        self.implied.setdefault(query.output.name, query)
+        if query.source.streams and not query.write:
+            self.streams[query.output.name] = query.output
+
     def claim(self, name: Node) -> None:
-        if name.text in self.streams or name.text in self.tables:
+        if name.text in self.streams or name.text in self.tables or name.text in self.aggregations:
             raise name.at.error("invalid", f'"{name.text}" is defined twice, differently; remove one definition')
 
     def stream(self, node: Node, name: str) -> Schema:
@@ -41,6 +48,8 @@ class Catalog:
             return self.streams[name]
         if name in self.tables:
             raise node.at.error("invalid", f'"{name}" is a table, in which nothing arrives; join a stream with it')
+        if name in self.aggregations:
+            raise node.at.error("invalid", f'"{name}" is an aggregation; join a stream with it, "within … per …"')
         shown, known = name.partition("/")[0], [other.partition("/")[0] for other in self.streams]
         hint = suggest(shown, known) if known and shown not in known else f"define it: define stream {shown} (…);"
         if shown.startswith("!") and shown[1:] in known:

@@ -19,8 +19,6 @@ def define(catalog: Catalog, statement: Node) -> Query | None:
     if node.kind == "function":
         reason = "apps never run code on the host, so ask the operator to install it as an extension"
         raise node.at.unsupported('"define function"', reason)
-    if node.kind == "aggregation":
-        raise node.at.unsupported(f'"define {node.kind}"')
     catalog.claim(node["NAME"])
     if node.kind == "table":
         return _table(catalog, statement, node)
@@ -39,11 +37,12 @@ def _stream(catalog: Catalog, node: Node) -> Query | None:
     catalog.streams[stream.name] = stream
 
     on_error = annotations.find(node, "onerror")
+    # An event that fails is stored as a dead letter unless it goes to a stream.
     action = on_error and annotations.properties(on_error, "action").get("action")
-    if not action or action.text.lower() == "log" or f"!{stream.name}" in catalog.streams:
+    if not action or action.text.lower() in ("log", "store") or f"!{stream.name}" in catalog.streams:
         return None
     if action.text.lower() != "stream":
-        raise action.at.unsupported(f"the action '{action.text[:40]}'", "choose 'log' or 'stream'")
+        raise action.at.unsupported(f"the action '{action.text[:40]}'", "choose 'log', 'store' or 'stream'")
     attributes = (*stream.attributes, Attribute("_error", Type.OBJECT))
     values = tuple(Field(kind, column) for column, (_, kind) in enumerate(attributes))
     return _producer(catalog, node, Faults(stream), Selection(values), Schema(f"!{stream.name}", attributes))
@@ -77,5 +76,5 @@ def _trigger(catalog: Catalog, node: Node) -> Query:
 
 def _producer(catalog: Catalog, node: Node, source: Source, selection: Selection, output: Schema) -> Query:
     catalog.streams[output.name] = output
-    catalog.closed.add(output.name)
+    catalog.produced.add(output.name)
     return Query(source, selection, output, Rows.CURRENT, None, output.name, node.at)

@@ -1,12 +1,13 @@
 """What a name in an expression refers to. That depends on where the expression stands."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from cepaas.language import limits
 from cepaas.language.errors import QueryError, suggest
 from cepaas.language.expressions import Call, Captured, Expression, Field, IsNull, Logic, Selected, Stored
+from cepaas.language.rewriting import substituted
 from cepaas.language.schema import Schema, Type
 from cepaas.language.siddhi import literals
 from cepaas.language.siddhi.syntax import Node
@@ -44,6 +45,7 @@ def column_of(stream: Schema, name: Node) -> tuple[Type, int]:
 @dataclass(frozen=True, slots=True)
 class StreamScope:
     stream: Schema
+    added: Mapping[str, Expression] = field(default_factory=dict)  # the attributes that stream functions have added
 
     def resolve(self, reference: Reference, null_check: bool = False) -> Expression:
         owner, index, name = reference
@@ -52,6 +54,8 @@ class StreamScope:
             raise owner.at.error("unknown-name", f'the query reads no stream "{owner.text}"; {hint}')
         if index:
             raise index.at.error("invalid", f'only the events of a pattern have an index; write "{name.text}"')
+        if name.text in self.added:
+            return self.added[name.text]
         return Field(*column_of(self.stream, name))
 
 
@@ -62,6 +66,13 @@ class Label(NamedTuple):
     stream: Schema
     counted: bool
     absent: bool = False
+    added: tuple[tuple[str, Expression], ...] = ()  # to a side of a join, by stream functions
+
+    def added_to(self, number: int) -> dict[str, Expression]:
+        """The added attributes, as read from that capture."""
+        fields = (part for _, value in self.added for part in value.walk() if isinstance(part, Field))
+        captured: dict[Expression, Expression] = {part: Captured(part.type, number, -1, part.column) for part in fields}
+        return {name: substituted(value, captured) for name, value in self.added}
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,7 +105,7 @@ class PatternScope:
         return self._read(numbers[0], None, name, name)
 
     def _having(self, name: Node) -> list[int]:
-        return [number for number, label in self.visible() if name.text in label.stream.names]
+        return [number for number, label in self.visible() if name.text in (*label.stream.names, *dict(label.added))]
 
     def visible(self) -> list[tuple[int, Label]]:
         """An event that must not come can be read only in its own filter."""
@@ -112,6 +123,8 @@ class PatternScope:
 
     def _read(self, number: int, index: Node | None, owner: Node, name: Node | None) -> Expression:
         label = self.labels[number]
+        if name and name.text in dict(label.added):
+            return label.added_to(number)[name.text]
         kind, column = column_of(label.stream, name) if name else (Type.OBJECT, None)
         if number == self.own and column is not None:
             return self._read_own(number, index, kind, column)

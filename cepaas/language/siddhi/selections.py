@@ -67,12 +67,13 @@ def _name(selected: Node) -> str:
 
 def _everything(scope: StreamScope | PatternScope) -> list[tuple[str, Expression]]:
     if isinstance(scope, StreamScope):
-        return [(name, Field(kind, column)) for column, (name, kind) in enumerate(scope.stream.attributes)]
-    return [
-        (name, Captured(kind, number, 0, column))
-        for number, label in scope.visible()
-        for column, (name, kind) in enumerate(label.stream.attributes)
-    ]
+        own = [(name, Field(kind, column)) for column, (name, kind) in enumerate(scope.stream.attributes)]
+        return [*own, *scope.added.items()]
+    columns: list[tuple[str, Expression]] = []
+    for number, label in scope.visible():
+        columns += ((name, Captured(kind, number, 0, at)) for at, (name, kind) in enumerate(label.stream.attributes))
+        columns += label.added_to(number).items()
+    return columns
 
 
 def _items(query: Node, kind: str) -> tuple[Node, ...]:

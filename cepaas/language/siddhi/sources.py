@@ -1,104 +1,125 @@
 """`from …`: one stream, a join or a pattern."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from cepaas.language.expressions import InTable
+from cepaas.language.errors import Advice
+from cepaas.language.expressions import Expression, conjunction
 from cepaas.language.plan import Join, JoinSide, Partition, Scan, Source
 from cepaas.language.schema import Schema
-from cepaas.language.siddhi import windows
+from cepaas.language.siddhi import aggregations, processors, relays, windows
 from cepaas.language.siddhi.catalog import Catalog, name_in_plan
 from cepaas.language.siddhi.patterns import PatternBuilder
 from cepaas.language.siddhi.scopes import Label, PatternScope, StreamScope, written_name
 from cepaas.language.siddhi.syntax import Node
-from cepaas.language.siddhi.values import Translator, qualified_name
-from cepaas.language.windows import DelayWindow
+from cepaas.language.siddhi.values import Translator
+from cepaas.language.windows import RelayedWindow
 
 
 @dataclass(frozen=True, slots=True)
 class Sources:
     catalog: Catalog
     partition: Partition | None
+    warnings: list[Advice]
 
     def source(self, node: Node) -> tuple[Source, StreamScope | PatternScope]:
         if join := node.find("join"):
             return self._join(join)
         if plain := _plain_stream(node):
-            scan = self._scan(plain)
-            return scan, StreamScope(scan.stream)
+            return self.scan(plain)
         return PatternBuilder(self._step_stream, self.catalog.tables).build(node)
 
+    def scan(self, node: Node) -> tuple[Scan, StreamScope]:
+        """A named window is written into each query that reads it, as if that query had the window itself."""
+        stream = self._stream(node)
+        scope, named = StreamScope(stream), self.catalog.windows.get(stream.name)
+        scan = Scan(stream, None)
+        if named and self.partition:
+            scan = Scan(relays.rows(self.catalog, stream, node.at), None, RelayedWindow(), passes=named.passes)
+        elif named:
+            scan = Scan(stream, None, named.window, passes=named.passes)
+        before: list[Expression] = []
+        after: list[Expression] = []
+        for handler in node.all("filter", "window", "processor"):
+            translator = Translator(scope, self.catalog.tables)
+            if handler.kind == "processor":
+                scope = processors.process(handler, scope, self.warnings)
+            elif handler.kind == "filter":
+                (after if scan.window else before).append(translator.condition(handler.children[0], "a filter"))
+            elif scan.window:
+                raise handler.at.error("invalid", "a stream takes one window; chain two queries instead")
+            else:
+                scan = replace(scan, window=windows.window(handler, translator))
+        return replace(scan, condition=conjunction(before), window_condition=conjunction(after)), scope
+
     def _stream(self, node: Node) -> Schema:
-        if processor := node.find("processor"):
-            raise processor.at.unsupported(f"the stream function #{qualified_name(processor['call'])}()")
         return self.catalog.stream(node, name_in_plan(node["stream_name"], self.partition))
 
     def _step_stream(self, node: Node) -> Schema:
+        if processor := node.find("processor"):
+            raise processor.at.error("invalid", "a step takes no stream function; apply it in a query before this one")
         stream = self._stream(node)
-        if stream.name in self.catalog.windows:
-            raise node.at.unsupported("a named window as a step", "insert its events into a stream, and read that")
-        return stream
-
-    def _scan(self, node: Node) -> Scan:
-        """A named window is written into each query that reads it, as if that query had the window itself."""
-        stream = self._stream(node)
-        translator = Translator(StreamScope(stream), self.catalog.tables)
-        handlers = node.all("filter", "window")
-        found = [position for position, handler in enumerate(handlers) if handler.kind == "window"]
-        named = self.catalog.windows.get(stream.name)
-        if len(found) > (0 if named else 1):
-            raise handlers[found[-1]].at.error("invalid", "a stream takes one window; chain two queries instead")
-        if named and self.partition:
-            raise node.at.unsupported("a named window inside a partition", "window the stream in the query itself")
-        if named:
-            scan = Scan(stream, None, named.window, translator.filters(handlers), named.passes)
-        elif found:
-            before, window, after = handlers[: found[0]], handlers[found[0]], handlers[found[0] + 1 :]
-            scan = Scan(
-                stream, translator.filters(before), windows.window(window, translator), translator.filters(after)
-            )
-        else:
-            return Scan(stream, translator.filters(handlers))
-        if scan.window_condition and any(isinstance(part, InTable) for part in scan.window_condition.walk()):
-            raise node.at.unsupported('"in" after a window', "a row could enter and never leave, so filter before it")
-        return scan
+        return relays.events(self.catalog, stream, node.at) if stream.name in self.catalog.windows else stream
 
     def _join(self, node: Node) -> tuple[Join, PatternScope]:
-        if per := node.find("join_period"):
-            raise per.at.unsupported('"within … per", which belongs to named aggregations,')
-        sides = node.all("side")
-        one_way = [side for side in sides if side.find("UNIDIRECTIONAL")]
+        nodes = node.all("side")
+        one_way = [side for side in nodes if side.find("UNIDIRECTIONAL")]
         if len(one_way) > 1:
             raise one_way[1].at.error("invalid", 'only one side of a join can be "unidirectional"')
         kind = node["join_kind"]
         outer = [bool(kind.find("OUTER")) and not kind.find(other) for other in ("RIGHT", "LEFT")]
-        left, right = (
-            self._side(side["stream"], keeps, triggers=not one_way or side is one_way[0])
-            for side, keeps in zip(sides, outer, strict=True)
-        )
-        if not (left.triggers or right.triggers):
+        read = [
+            self._side(side, keeps, triggers=not one_way or side is one_way[0])
+            for side, keeps in zip(nodes, outer, strict=True)
+        ]
+        sides, labels = [side for side, _ in read], [label for _, label in read]
+        if not any(side and side.triggers for side in sides):
             raise node.at.error("invalid", "nothing would start this join; one side must be a stream that may")
-
-        labels = []
-        for side, planned in zip(sides, (left, right), strict=True):
-            alias = side.find("NAME")
-            labels.append(Label(alias.text if alias else written_name(planned.schema), planned.schema, counted=False))
         if labels[0].name == labels[1].name:
-            raise sides[1].at.error("invalid", f'both sides are called "{labels[0].name}"; rename one with "as"')
+            raise nodes[1].at.error("invalid", f'both sides are called "{labels[0].name}"; rename one with "as"')
+        if (period := node.find("join_period")) and all(sides):
+            raise period.at.error("invalid", '"within … per" is for a join with a named aggregation; use a window')
+        left, right = (side or self._buckets(node, labels, number) for number, side in enumerate(sides))
+
         scope = PatternScope(labels, what="join")
         on = node.find("on")
         condition = Translator(scope, self.catalog.tables).condition(on.children[0], '"on"') if on else None
-        return Join((left, right), condition), scope
+        return Join((_spared(left, right), _spared(right, left)), condition), scope
 
-    def _side(self, node: Node, outer: bool, triggers: bool) -> JoinSide:
-        table = self.catalog.tables.get(name_in_plan(node["stream_name"], self.partition))
-        if table is None:
-            scan = self._scan(node)
-            if isinstance(scan.window, DelayWindow):
-                raise node.at.unsupported("a delay window in a join", "delay into a stream, and join that")
-            return JoinSide(scan, outer, triggers)
-        if handler := node.find("filter", "window", "processor"):
-            raise handler.at.error("invalid", 'a table takes no filter or window; put the condition after "on"')
-        return JoinSide(table, outer, triggers=False)
+    def _side(self, side: Node, outer: bool, triggers: bool) -> tuple[JoinSide | None, Label]:
+        """A named aggregation is left for later, since its `within` and `per` read the other side."""
+        catalog, node, alias = self.catalog, side["stream"], side.find("NAME")
+        name = name_in_plan(node["stream_name"], self.partition)
+        planned = None
+        if name in catalog.tables or name in catalog.aggregations:
+            if handler := node.find("filter", "window", "processor"):
+                what = "a table" if name in catalog.tables else "an aggregation"
+                raise handler.at.error("invalid", f'{what} takes no filter or window; put the condition after "on"')
+            if name in catalog.tables:
+                planned = JoinSide(catalog.tables[name], outer, triggers=False)
+            scope = StreamScope(planned.schema if planned else catalog.aggregations[name].output)
+        else:
+            scan, scope = self.scan(node)
+            shared = isinstance(scan.window, RelayedWindow)
+            planned = JoinSide(
+                scan, outer, triggers, relays.contents(catalog, scope.stream, node.at) if shared else None
+            )
+        called = alias.text if alias else written_name(scope.stream)
+        return planned, Label(called, scope.stream, counted=False, added=tuple(scope.added.items()))
+
+    def _buckets(self, join: Node, labels: list[Label], number: int) -> JoinSide:
+        if (period := join.find("join_period")) is None:
+            example = "within '2025-03-** **:**:**' per 'days'"
+            raise join.at.error("invalid", f"a join with an aggregation needs a span and a period, as in {example}")
+        only_stream = [label._replace(absent=at == number) for at, label in enumerate(labels)]
+        translator = Translator(PatternScope(only_stream, what="join"), self.catalog.tables)
+        aggregation = self.catalog.aggregations[labels[number].stream.name]
+        return JoinSide(aggregations.buckets(aggregation, period, translator), outer=False, triggers=False)
+
+
+def _spared(side: JoinSide, other: JoinSide) -> JoinSide:
+    """A shared window's rows need not visit every key, where they could find nothing there."""
+    keeps_nothing = isinstance(other.source, Scan) and other.source.window is None
+    return replace(side, triggers=False) if side.shared and keeps_nothing and not side.outer else side
 
 
 def _plain_stream(source: Node) -> Node | None:
