@@ -10,15 +10,15 @@ from dataclasses import replace
 from functools import partial
 from operator import itemgetter
 
-from cepaas.engine import producers, windows
+from cepaas.engine import joins, producers, windows
 from cepaas.engine.aggregates import Removal
 from cepaas.engine.code import Code
 from cepaas.engine.dispatch import Reader
 from cepaas.engine.events import STREAM, TS, Event, Fault
 from cepaas.engine.flow import Flow
-from cepaas.engine.joins import JoinGenerator
 from cepaas.engine.lookups import Tables
 from cepaas.engine.patterns import PatternGenerator, SequenceGenerator
+from cepaas.engine.purging import PurgeGenerator
 from cepaas.engine.rates import Limiter
 from cepaas.engine.routing import Entry, Routing
 from cepaas.engine.rules import Demands
@@ -27,7 +27,21 @@ from cepaas.engine.sinks import Passing
 from cepaas.engine.snapshots import without_collection
 from cepaas.engine.state import Arrival, Instances
 from cepaas.engine.timers import Timers
-from cepaas.language.plan import App, Faults, Join, Pattern, Query, Rows, Scan, Table, Trigger, is_inner
+from cepaas.engine.windows.relayed import Marking
+from cepaas.language.plan import (
+    Aggregation,
+    App,
+    Faults,
+    Join,
+    Pattern,
+    Purge,
+    Query,
+    Rows,
+    Scan,
+    Table,
+    Trigger,
+    is_inner,
+)
 
 _INLINED_STREAMS_MAX = 8  # past this, a dictionary of functions beats a chain of comparisons
 
@@ -112,6 +126,8 @@ class Program:
                 removal = windows.removal(source, query.inserts) if source.passes is Rows.ALL else Removal.NEVER
                 sink = selector(raw=source.stream.name in inputs, removal=removal)
                 passing = sink if source.passes is Rows.ALL else Passing(sink, source.passes)
+                if source.marks:
+                    passing = Marking(code, sink)
                 return windows.generator_for(code, source, instances, passing).receive
             case Pattern():
                 punctual = self._flow.punctual(query)
@@ -120,11 +136,12 @@ class Program:
                 generator.write_upkeep()
                 return generator.receive
             case Join():
-                slides = any(
-                    side.triggers and isinstance(side.source, Scan) and side.source.window for side in source.sides
-                )
-                sink = selector(removal=Removal.ANY_ORDER if slides else Removal.NEVER)
-                return JoinGenerator(code, source, instances, sink, self.tables, inputs).receive
+                sink = selector(removal=joins.removal(source))
+                return joins.JoinGenerator(code, source, instances, sink, self.tables, inputs).receive
+            case Aggregation():
+                return self.tables.add_aggregation(query, instances, source.scan.stream.name in inputs).receive
+            case Purge():
+                return PurgeGenerator(code, self._app, instances, self.instances, self.keys).receive
             case Faults():
                 return partial(producers.receive_faults, selector(), source.stream.name in inputs)
             case Trigger():

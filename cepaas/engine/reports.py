@@ -16,7 +16,7 @@ from cepaas.engine.program import Program
 from cepaas.engine.state import Instances, State
 from cepaas.language import explaining
 from cepaas.language.expressions import InTable
-from cepaas.language.plan import App, JoinSide, Pattern, Query, Scan, Table, is_inner
+from cepaas.language.plan import App, JoinSide, Pattern, Purge, Query, Scan, Table
 
 # Counting state takes a sweep, at a few microseconds an item. A large one waits, which keeps that near 1% of the time.
 _ALWAYS_COUNTED_MAX = 2_000
@@ -35,7 +35,7 @@ class QueryReport:
     name: str
     line: int
     kind: str
-    reads: tuple[str, ...]  # streams, then tables
+    reads: tuple[str, ...]  # streams, then tables. An inner stream ends with its partition's number: `#Means/0`
     writes: str | None  # a stream or a table
     events_in: int  # on the streams that it reads, before any filter
     events_out: int
@@ -71,7 +71,7 @@ class Reporter:
         for query, (reads, labels), (events_in, events_out, expired), (held, waiting), seconds in zip(
             self._app.queries, self._outlines, self.dump(), self._census, self._seconds(), strict=True
         ):
-            writes = None if isinstance(query.source, Table) else _written(query)
+            writes = _written(query)
             steps = tuple(map(StepReport, labels, waiting, expired))
             counts = events_in, events_out, held, seconds
             reports.append(QueryReport(query.name, query.at.line, _kind(query), reads, writes, *counts, steps))
@@ -116,7 +116,7 @@ class Reporter:
         has_tables = any(isinstance(query.source, Table) for query in self._app.queries)
         outlines = []
         for query in self._app.queries:
-            reads = [_shown(stream.name) for stream in query.source.streams]
+            reads = [stream.name for stream in query.source.streams]
             reads += _tables(query) if has_tables else ()
             labels = explaining.step_labels(self._app, query.source) if isinstance(query.source, Pattern) else []
             outlines.append((tuple(dict.fromkeys(reads)), labels))
@@ -137,14 +137,10 @@ def _kind(query: Query) -> str:
     return type(query.source).__name__.lower()
 
 
-def _written(query: Query) -> str:
-    return query.write.table.schema.name if query.write else _shown(query.output.name)
-
-
-def _shown(stream: str) -> str:
-    """Partitions may each have an inner stream of one name, so it keeps its partition's number, counted from 1."""
-    name, _, partition = stream.rpartition("/")
-    return f"{name}/{int(partition) + 1}" if is_inner(stream) else stream
+def _written(query: Query) -> str | None:
+    if isinstance(query.source, Table | Purge):
+        return None
+    return query.write.table.schema.name if query.write else query.output.name
 
 
 def _tables(node: object) -> Iterator[str]:

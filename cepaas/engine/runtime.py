@@ -6,22 +6,21 @@ from collections.abc import Callable, Mapping, Sequence
 from types import FrameType
 from typing import Any, Self
 
-from cepaas.engine import attributes, evidence
+from cepaas.engine import attributes, evidence, persistence
+from cepaas.engine.erasure import Erasure
 from cepaas.engine.events import NEVER_MS, ORIGIN, STREAM, TS, Event, Fault
-from cepaas.engine.eventtime import Driver, saving
-from cepaas.engine.patterns.matches import Matches
+from cepaas.engine.eventtime import Driver
+from cepaas.engine.persistence import Holdings, Snapshot
 from cepaas.engine.program import Program
 from cepaas.engine.reports import QueryReport, Reporter
 from cepaas.engine.resends import Resends
 from cepaas.engine.rules import Demands
-from cepaas.engine.snapshots import FORMAT_VERSION, EventReader, EventWriter, SnapshotError, without_collection
+from cepaas.engine.snapshots import FORMAT_VERSION, SnapshotError, without_collection
 from cepaas.engine.sweeper import Sweeper
 from cepaas.engine.tables import Rows
 from cepaas.engine.timers import Timers
 from cepaas.language import changes
 from cepaas.language.plan import App
-
-Snapshot = dict[str, Any]
 
 
 class Runtime:
@@ -88,9 +87,10 @@ class Runtime:
         return self._demands[stream]
 
     def skip(self, stream: str, count: int, last_ms: int) -> None:
-        """Count events that were not fed. No timer may still be due by the time of the last."""
+        """Count events that were not fed, and move the clock to the last of them if nothing is due before."""
         self._program.arrived[stream] += count
-        self.now_ms = max(self.now_ms, last_ms)
+        if last_ms < self.due_ms:
+            self.now_ms = max(self.now_ms, last_ms)
 
     def take_faults(self) -> list[Fault]:
         """What has gone wrong since the last call without stopping the app, and went to no fault stream."""
@@ -150,25 +150,8 @@ class Runtime:
     def snapshot(self) -> Snapshot:
         """The whole state as plain data, in terms of the plan and not of the generated code."""
         self.held()
-        events = EventWriter(self.app.inputs)
-        timers = [timer for domain in self._driver.domains for timer in domain.timers] if self._driver else None
-        return {
-            "format": FORMAT_VERSION,
-            "now_ms": self.now_ms,
-            "grace_ms": self._timers.grace_ms,
-            "seed": self._seed,
-            "uuids": self._uuids,
-            "timers": self._timers.pending if timers is None else [timer for timer in timers if timer[0] < NEVER_MS],
-            "counts": self._reporter.dump(),
-            "resends": self.resends.dump(),
-            "partitions": [[number, list(keys)] for number, keys in self._program.keys.items()],
-            "queries": [
-                [[key, each.dump(state, events)] for key, state in each.states.items()] for each in self._queries
-            ],
-            "event_time": self._driver and saving.dump(self._driver, events),
-            "raw_events": events.raw,
-            "derived_events": events.derived,
-        }
+        own = {"format": FORMAT_VERSION, "now_ms": self.now_ms, "seed": self._seed, "uuids": self._uuids}
+        return own | persistence.dump(self._holdings)
 
     @classmethod
     def restore(cls, app: App, snapshot: Snapshot) -> Self:
@@ -178,7 +161,7 @@ class Runtime:
         if len(snapshot["queries"]) != len(app.queries):
             raise SnapshotError("the snapshot is of another app")
         runtime = cls(app, snapshot["now_ms"], snapshot["seed"])
-        runtime._load(snapshot, app, {number: number for number in range(len(app.queries))})
+        runtime._load(snapshot, app, _each_itself(app))
         return runtime
 
     def upgraded(self, app: App, start_ms: int, seed: str = "") -> Self:
@@ -189,63 +172,24 @@ class Runtime:
         return runtime
 
     def without(self, erased: Callable[[Event], bool], blank: Callable[[Event], Event]) -> Self:
-        """A runtime that has forgotten some raw events, as far as it can without changing results for the rest.
-
-        An instance or a partial match that holds only such events is dropped. Elsewhere `blank` stands in for them.
-        """
-
-        def only_erased(events: list[Event]) -> bool:
-            (held := EventWriter(self.app.inputs)).many(events)
-            return bool(held.raw) and all(map(erased, held.raw))
-
-        if not self._driver and not any(map(erased, self.snapshot()["raw_events"])):
+        """A runtime that has forgotten some raw events. Where one has to keep its place, `blank` stands in for it."""
+        self.held()
+        erasure = Erasure(erased, blank)
+        if not erasure.begin(self._holdings):
             return self
-        dropped = set()
-        for instances in self._queries:
-            for key, state in instances.states.items():
-                instances.dump(state, held := EventWriter(self.app.inputs))
-                if held.raw and all(map(erased, held.raw)):
-                    dropped.add((instances.number, key))
-                elif isinstance(matches := instances.parts.get("pattern"), Matches):
-                    matches.cancel(state, only_erased)
-        snapshot = self.snapshot()
-        snapshot["queries"] = [
-            [saved for saved in instances if (number, saved[0]) not in dropped]
-            for number, instances in enumerate(snapshot["queries"])
-        ]
-        snapshot["timers"] = [timer for timer in snapshot["timers"] if (timer[1], timer[3]) not in dropped]
-        gone = {key for _, key in dropped} - {saved[0] for instances in snapshot["queries"] for saved in instances}
-        for _, keys in snapshot["partitions"]:
-            keys[:] = [key for key in keys if key not in gone]
-        if self._driver:
-            saving.erase(snapshot, erased, {saved[0] for instances in snapshot["queries"] for saved in instances})
-        snapshot["raw_events"] = [blank(event) if erased(event) else event for event in snapshot["raw_events"]]
-        return self.restore(self.app, snapshot)
+        erasure.finish(snapshot := self.snapshot())
+        runtime = self.restore(self.app, snapshot)
+        runtime._reporter.carry_time(self._reporter, _each_itself(self.app))
+        return runtime
+
+    @property
+    def _holdings(self) -> Holdings:
+        return Holdings(self.app, self._program, self._timers, self._driver, self.resends, self._reporter)
 
     @without_collection()
     def _load(self, snapshot: Snapshot, old: App, carried: Mapping[int, int]) -> None:
-        """`carried` gives, for each query that has state to take over, its number in the old app."""
-        app, old_keys = self.app, dict(snapshot["partitions"])
-        readable = {name for name, stream in app.inputs.items() if old.inputs.get(name) == stream}
-        events = EventReader(snapshot["raw_events"], snapshot["derived_events"], readable)
-        self._uuids, self._timers.grace_ms = snapshot["uuids"], snapshot["grace_ms"]
-        self._reporter.load(snapshot["counts"], carried)
-        for number, old_number in carried.items():
-            for key, saved in snapshot["queries"][old_number]:
-                self._queries[number].load(key, saved, events, self.now_ms)
-            partition, old_partition = app.queries[number].partition, old.queries[old_number].partition
-            if partition and old_partition and partition.number in self._program.keys:
-                self._program.keys[partition.number].update(dict.fromkeys(old_keys.pop(old_partition.number, ())))
-        if clocks := snapshot.get("event_time"):
-            saving.load(clocks, self._driver, self._program, events, saving.successors(old, app, carried), carried)
-        self._program.start(self.now_ms)
-
-        numbers = {old_number: number for number, old_number in carried.items()}
-        for due_ms, old_number, timer, key in snapshot["timers"]:
-            if old_number in numbers:
-                self._timers.schedule(due_ms, numbers[old_number], timer, key)
-        same = {name for name in app.unique.keys() & old.unique.keys() if app.unique[name].of == old.unique[name].of}
-        self.resends.load([saved for saved in snapshot["resends"] if saved[0] in same], self.now_ms)
+        self._uuids = snapshot["uuids"]
+        persistence.load(self._holdings, snapshot, old, carried, self.now_ms)
         self._sweeper.note(1, self.now_ms)
 
     def _take_outputs(self) -> list[Event]:
@@ -262,3 +206,7 @@ class Runtime:
         self._uuids += 1
         digest = hashlib.blake2b(f"{self._seed}/{self._uuids}".encode(), digest_size=16).digest()
         return str(uuid.UUID(bytes=digest, version=4))
+
+
+def _each_itself(app: App) -> dict[int, int]:
+    return {number: number for number in range(len(app.queries))}
