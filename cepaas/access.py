@@ -47,6 +47,7 @@ class Right(StrEnum):
     READ = "read the tenant's devices, apps or history"
     SUBSCRIBE = "subscribe to complex events"
     COMMAND = "send operations to devices"
+    EDIT_TABLES = "edit the rows of apps' tables"
     ENROLL = "enroll a device of their own"
     PUBLISH = "send readings"
     CHECK_IN = "check in as a device"
@@ -55,7 +56,7 @@ class Right(StrEnum):
 
 _VIEWER = frozenset({Right.OWN_ACCOUNT, Right.READ})
 _ASSISTANT = _VIEWER | {Right.COMMAND, Right.ENROLL}
-_CLINICIAN = _ASSISTANT | {Right.SUBSCRIBE}
+_CLINICIAN = _ASSISTANT | {Right.SUBSCRIBE, Right.EDIT_TABLES}
 
 # docs/security.md has the same table, and a test compares the two.
 RIGHTS: Mapping[Role, frozenset[Right]] = {

@@ -1,10 +1,12 @@
 """The API, put together."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from importlib.metadata import version
+from itertools import chain
 
 from fastapi import APIRouter, FastAPI
+from fastapi.routing import APIRoute
 
 from cepaas.core.agreements import routes as agreements
 from cepaas.core.api_keys import routes as api_keys
@@ -28,6 +30,7 @@ from cepaas.core.readings import routes as readings
 from cepaas.core.retention import routes as retention
 from cepaas.core.sign_in import routes as sign_in
 from cepaas.core.streams import routes as streams
+from cepaas.core.tables import routes as tables
 from cepaas.core.tenants import routes as tenants
 from cepaas.core.users import routes as users
 from cepaas.core.web import openapi, problems
@@ -55,12 +58,14 @@ _RESOURCES = (
     policies,
     quotas,
     apps,
+    tables,
     history,
     readings,
     retention,
     erasure,
     operations,
 )
+_ROUTERS = [each for module in _RESOURCES for each in vars(module).values() if isinstance(each, APIRouter)]
 
 
 def create_application(settings: Settings, database: Database, producer: Producer) -> FastAPI:
@@ -68,7 +73,10 @@ def create_application(settings: Settings, database: Database, producer: Produce
 
     @asynccontextmanager
     async def lifespan(application: FastAPI) -> AsyncIterator[None]:
-        async with open_context(settings, database, producer) as application.state.context:
+        async with AsyncExitStack() as stack:
+            application.state.context = await stack.enter_async_context(open_context(settings, database, producer))
+            for router in _ROUTERS:
+                await stack.enter_async_context(router.lifespan_context(application))
             yield
 
     application = FastAPI(
@@ -79,12 +87,12 @@ def create_application(settings: Settings, database: Database, producer: Produce
         docs_url=None,  # FastAPI's two viewers load their scripts from the internet
         redoc_url=None,
         redirect_slashes=False,  # behind a TLS proxy, the redirect would send the token to plain HTTP
-        generate_unique_id_function=lambda route: route.name,
     )
     problems.install(application)
-    for module in _RESOURCES:
-        for router in vars(module).values():
-            if isinstance(router, APIRouter):
-                application.include_router(router)
+    # `include_router` would build every route a second time, which slows the start, and each request's search too.
+    for route in chain.from_iterable(router.routes for router in _ROUTERS):
+        assert isinstance(route, APIRoute)
+        route.operation_id = route.name
+        application.router.routes.append(route)
     openapi.install(application)
     return application

@@ -12,7 +12,7 @@ from sqlalchemy import ColumnElement, select
 from sqlalchemy.orm import Session
 
 from cepaas.core import limits
-from cepaas.store import Database, quotas
+from cepaas.store import Database, erasures, quotas
 from cepaas.store.models import Credential, Listed, StoredDeadLetter, StoredEvent, Tenant, now_ms
 from cepaas.store.models.people import AuditEntry, Throttle
 
@@ -94,7 +94,7 @@ async def prune(database: Database) -> None:
 
 def _unwanted(database: Database) -> list[_Unwanted]:
     # Readings that were in the log when a tenant was deleted may still add to its history, so this is never finished.
-    deleted = select(Tenant.id).where(Tenant.deleted_ms.is_not(None))
+    deleted = erasures.DELETED_TENANTS
     unwanted: list[_Unwanted] = [
         (Credential, Credential.expires_ms <= now_ms()),
         (Throttle, Throttle.forgiven_ms <= now_ms() - _THROTTLE_GRACE_MS),

@@ -7,6 +7,7 @@ Every delivery starts from the tenant's oldest change, so not even two cores can
 
 import asyncio
 import time
+from typing import Any
 
 import msgspec
 from sqlalchemy import delete, select
@@ -15,9 +16,10 @@ from sqlalchemy.orm import Session
 from cepaas.core import limits
 from cepaas.core.errors import Unavailable
 from cepaas.queue import Appender, Change, Deploy, QueueError, Undeploy
-from cepaas.queue.records import FORMAT_VERSION, Erase
+from cepaas.queue.records import FORMAT_VERSION, EditTable, Erase, TableAction
 from cepaas.store import Database, StoreError
 from cepaas.store.models import DeployedApp, PendingChange, Tenant
+from cepaas.store.models.apps import AppTable
 
 _CHANGES_PER_APPEND = 32
 _decoder: msgspec.msgpack.Decoder[Change] = msgspec.msgpack.Decoder(Change)
@@ -34,6 +36,14 @@ def deploy(session: Session, tenant: Tenant, app: DeployedApp) -> None:
 
 def undeploy(session: Session, tenant: Tenant, app_name: str) -> None:
     _add(session, tenant, Undeploy(*_stamp(tenant), app_name))
+
+
+def edit_table(
+    session: Session, tenant: Tenant, table: AppTable, action: TableAction, rows: list[tuple[Any, ...]]
+) -> None:
+    change = EditTable(*_stamp(tenant), table.app, table.name, table.defined_sequence, action, rows)
+    table.edited_sequence = change.sequence
+    _add(session, tenant, change)
 
 
 def erase(session: Session, tenant: Tenant, device: str | None) -> None:

@@ -9,8 +9,9 @@ from sqlalchemy.orm.interfaces import ORMOption
 from cepaas.core import limits
 from cepaas.store import Database
 from cepaas.store.models import Listed
+from cepaas.store.models.apps import TableRow
 
-Row = TypeVar("Row", bound=Listed)
+Row = TypeVar("Row", bound=Listed | TableRow)
 
 
 class Window(NamedTuple):

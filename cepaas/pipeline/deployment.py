@@ -3,16 +3,18 @@
 from bisect import bisect_left
 from collections.abc import Callable
 from operator import itemgetter
+from types import FrameType
 from typing import Any, Literal
 
 import msgspec
 
-from cepaas.engine import Event, Runtime
+from cepaas.engine import Demands, Event, QueryReport, Runtime
+from cepaas.engine.tables import Rows
 from cepaas.language import QueryError, parse
-from cepaas.pipeline import origins
+from cepaas.pipeline import origins, tables
 from cepaas.pipeline.describer import Describer
-from cepaas.pipeline.outputs import DeadLetter, Document, digest
-from cepaas.queue.records import Deploy
+from cepaas.pipeline.outputs import DeadLetter, Document, Point, digest
+from cepaas.queue.records import Deploy, EditTable
 
 NEVER_MS = 2**63
 GRACE_MS = 60_000  # after an outage or a pause, for devices to reconnect before their silence counts
@@ -31,6 +33,7 @@ class DeploymentState(msgspec.Struct):
     stop: Stop | None = None
     paused_ms: int | None = None
     letters: int = 0
+    tables: dict[str, list[Any]] = {}  # once it has stopped
 
 
 class Deployment:
@@ -47,8 +50,11 @@ class Deployment:
                 raise
             # An earlier release took it. Its first run suspends it, and the tenant's other apps carry on.
             self.app, self._refusal = parse(""), error
+        self._table_names = list(tables.declared(self.app))
         self.inbox: list[Event] = []
         self.outputs = 0
+        self.reached = Point(0, start_ms)  # by its last whole run
+        self.revision = 0  # rises whenever its figures may have changed
         self.stop: Stop | None = None
         self.expires_ms = NEVER_MS if deploy.expires_us is None else deploy.expires_us // 1000
         self._seed = f"{tenant}/{deploy.app}/{deploy.sequence}"
@@ -56,9 +62,12 @@ class Deployment:
         self._describer = Describer(tenant, deploy, past.counts if isinstance(past, DeploymentState) else {})
         self._letters = past.letters if isinstance(past, DeploymentState) else 0
         self._runtime: Runtime | None
+        self._idle_tables: dict[str, Rows] = {}  # while it has no runtime
         if isinstance(past, DeploymentState):
             self.stop, self._paused_ms = past.stop, past.paused_ms
             self._runtime = None if past.runtime is None or self._refusal else Runtime.restore(self.app, past.runtime)
+            if self._runtime is None:
+                self._idle_tables = tables.load(self.app, past.tables)
         elif past and past._runtime:
             self._runtime = past._runtime
             if (past.deploy.language, past.deploy.source) != (deploy.language, deploy.source):
@@ -69,6 +78,8 @@ class Deployment:
                 self.excuse(past._paused_ms, start_ms)
         else:
             self._runtime = Runtime(self.app, start_ms, self._seed)
+            if past:
+                tables.carry(past.tables, self.tables)
 
     @property
     def state(self) -> Literal["running", "paused", "suspended", "expired"]:
@@ -88,13 +99,39 @@ class Deployment:
             return 0 if self._refusal and not self.stop else NEVER_MS
         return self.expires_ms if self.deploy.paused else min(self.expires_ms, self._runtime.due_ms)
 
+    @property
+    def tables(self) -> dict[str, Rows]:
+        runtime = self._runtime
+        return {name: runtime.table(name) for name in self._table_names} if runtime else self._idle_tables
+
+    def report(self) -> list[QueryReport] | None:
+        return self._runtime.report() if self._runtime else None
+
+    def charge(self, cpu_seconds: float) -> None:
+        if self._runtime:
+            self._runtime.charge(cpu_seconds)
+
+    def sample(self, frame: FrameType | None) -> None:
+        if self._runtime:
+            self._runtime.sample(frame)
+
     def held(self) -> int:
         return self._runtime.held() if self._runtime else 0
 
     def snapshot(self) -> DeploymentState:
         runtime = self._runtime and self._runtime.snapshot()
         stop = self.stop and msgspec.structs.replace(self.stop)
-        return DeploymentState(self.deploy, runtime, dict(self._describer.counts), stop, self._paused_ms, self._letters)
+        counts, idle_tables = dict(self._describer.counts), tables.dump(self._idle_tables)
+        return DeploymentState(self.deploy, runtime, counts, stop, self._paused_ms, self._letters, idle_tables)
+
+    def demands(self, stream: str) -> Demands:
+        return self._runtime.demands(stream) if self._runtime else {}
+
+    def skip(self, stream: str, count: int, last_ms: int) -> None:
+        """Count the readings that it was not given, because they could make no difference to it."""
+        if self._runtime and count:
+            self.revision += 1
+            self._runtime.skip(stream, count, last_ms)
 
     def run(self, now_us: Callable[[], int]) -> list[Document]:
         """Feed the inbox to the app, then fire its timers, as far as its lifetime goes."""
@@ -106,6 +143,7 @@ class Deployment:
         if until_ms >= self.expires_ms:
             until_ms = self.expires_ms - 1
             del events[bisect_left(events, self.expires_ms, key=itemgetter(1)) :]
+        self.revision += 1
         outputs = runtime.feed(events)
         if runtime.due_ms <= until_ms:
             outputs += runtime.advance(until_ms)
@@ -124,8 +162,17 @@ class Deployment:
             letters.append(letter)
         return letters
 
+    def edit(self, edit: EditTable, now_ms: int) -> bool:
+        """Says whether the app has the table that the edit is for, whatever state it is in."""
+        if self.deploy.sequence < edit.defined_sequence or edit.table not in self._table_names:
+            return False
+        self.revision += 1
+        tables.apply(edit, self.tables[edit.table], now_ms)
+        return True
+
     def end(self, stop: Stop) -> None:
         """Its state goes. After a fault that may be half changed, and an alarm raised from it could be a false one."""
+        self._idle_tables = tables.after_stop(self.app, self.tables)
         self.stop, self._runtime, self.inbox = stop, None, []
 
     def excuse(self, start_ms: int, end_ms: int) -> None:
@@ -138,6 +185,9 @@ class Deployment:
             self._runtime.excuse(now_ms, now_ms, until_ms - now_ms)
 
     def erase(self, device: str | None, now_ms: int) -> None:
+        self.revision += 1
+        for rows in self.tables.values():
+            tables.erase(rows, device)
         if self._runtime and device is None:
             self._runtime = Runtime(self.app, self._paused_ms or now_ms, f"{self._seed}/{now_ms}")
         elif self._runtime:

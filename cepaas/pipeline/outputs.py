@@ -68,6 +68,13 @@ class DeadLetter(NamedTuple):
     error: Exception | None = None  # set when the fault is ours, not the sender's
 
 
+class Point(NamedTuple):
+    """A place in a tenant's log: after the records before `offset`, and the timers up to `clock_ms`."""
+
+    offset: int
+    clock_ms: int
+
+
 class Stopped(NamedTuple):
     """An app has stopped without being told to."""
 
@@ -77,6 +84,7 @@ class Stopped(NamedTuple):
     state: Literal["suspended", "expired"]
     reason: str
     ts_ms: int
+    reached: Point  # by its last whole run
     error: Exception | None = None  # set when the fault is ours, not the app's
 
 

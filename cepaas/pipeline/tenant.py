@@ -1,14 +1,15 @@
 """Applies one tenant's records in order, and keeps its time."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, MutableMapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import msgspec
 
+from cepaas.engine import QueryReport
 from cepaas.language import links
-from cepaas.pipeline.deployment import GRACE_MS, NEVER_MS, Deployment, DeploymentState, Stop
-from cepaas.pipeline.outputs import ComplexEvent, DeadLetter, Erased, Output, Stopped, digest, server_event
+from cepaas.pipeline.deployment import GRACE_MS, Deployment, DeploymentState, Stop
+from cepaas.pipeline.outputs import ComplexEvent, DeadLetter, Erased, Output, Point, Stopped, digest, server_event
 from cepaas.pipeline.router import Fault, Router, Tally
 from cepaas.queue.interface import Batch
 from cepaas.queue.records import (
@@ -16,6 +17,7 @@ from cepaas.queue.records import (
     SUSPENSIONS_STREAM,
     Change,
     Deploy,
+    EditTable,
     Erase,
     Message,
     Notice,
@@ -62,26 +64,46 @@ class Pipeline:
         self.clock_ms = state.clock_ms
         self._now_us = now_us
         self._watch: Watch = watch or (lambda *_: nullcontext())
-        self._sequence = state.sequence
+        self.sequence = state.sequence  # of the last change
         self._outage_since_ms = state.outage_since_ms
         self._grace_ms = state.grace_ms
         self._router = Router(self.deployments, self.tally)
+        self._position = state.offset  # within a batch: of the first record that the apps have not been given
+        self._foreseen: dict[tuple[str, int], Suspend] = {}  # by app and deploy
+        for deployment in self.deployments.values():
+            deployment.reached = Point(state.offset, state.clock_ms)
 
     @property
     def due_ms(self) -> int:
         """The earliest time at which `advance` has work."""
-        return _earliest(self.deployments.values())
+        return self._router.due_ms
 
     def snapshot(self) -> PipelineState:
+        self._router.settle()
         deployments = [deployment.snapshot() for deployment in self.deployments.values()]
         return PipelineState(
-            self.offset, self.clock_ms, self._sequence, deployments, self._outage_since_ms, self._grace_ms
+            self.offset, self.clock_ms, self.sequence, deployments, self._outage_since_ms, self._grace_ms
         )
+
+    def reports(self, told: MutableMapping[Deployment, int]) -> Iterator[tuple[Deploy, list[QueryReport]]]:
+        """The figures of the apps that have moved on from the revisions in `told`, which it brings up to date."""
+        self._router.settle()
+        for deployment in self.deployments.values():
+            if told.get(deployment) != deployment.revision:
+                told[deployment] = deployment.revision
+                if (report := deployment.report()) is not None:
+                    yield deployment.deploy, report
+
+    def foresee(self, record: Suspend) -> None:
+        """Tell a replay of a suspension that lies further on in the log, so that it stops the app where it stopped."""
+        key = record.app, record.deploy_sequence
+        self._foreseen[key] = min(self._foreseen.get(key, record), record, key=_reached)
 
     def apply(self, batch: Batch, ingested_us: int) -> Iterator[Output]:
         assert batch.offset == self.offset
         self.clock_ms = max(self.clock_ms, batch.clock_us // 1000)
         for offset, record in enumerate(batch.records, batch.offset):
+            self._position = offset
             if isinstance(record, (Message, Notice)):
                 # Producers race, and wall clocks step back. A tenant's time does not.
                 if (arrived_ms := record.arrived_us // 1000) > self.clock_ms:
@@ -101,6 +123,7 @@ class Pipeline:
                 yield from self._suspension(record, offset, ingested_us)
             else:
                 yield from self._change(record, offset)
+        self._position = batch.end
         yield from self._run_apps()
         self.offset = batch.end
 
@@ -120,20 +143,24 @@ class Pipeline:
 
     def _run_apps(self) -> Iterator[Output]:
         yield from self._catch_up_linked()
-        yield from self._run(self._router.unlinked, self.clock_ms)
+        yield from self._run(self._router.unlinked.ready(self.clock_ms), self.clock_ms)
 
     def _catch_up_linked(self) -> Iterator[Output]:
         """Apps that feed each other move in step, a timer or a message at a time. Otherwise the order in which one
         meets readings and another's events would depend on batching."""
-        while (due_ms := _earliest(self._router.linked)) <= self.clock_ms:
-            yield from self._run(self._router.linked, due_ms)
+        while (due_ms := self._router.linked.due_ms) <= self.clock_ms:
+            yield from self._run(self._router.linked.ready(due_ms), due_ms)
 
     def _route_in_step(self, record: Message | Notice, offset: int, ingested_us: int) -> Iterator[Output]:
         yield from self._catch_up_linked()
         yield from self._letters(self._router.route(record, self.clock_ms, ingested_us), record, offset)
-        yield from self._run(self._router.linked, self.clock_ms)
+        self._position = offset + 1
+        yield from self._run(self._router.linked.ready(self.clock_ms), self.clock_ms)
 
-    def _run(self, deployments: list[Deployment], until_ms: int) -> Iterator[Output]:
+    def _run(self, deployments: Iterable[Deployment], until_ms: int) -> Iterator[Output]:
+        if self._foreseen:
+            yield from self._suspend_foreseen(until_ms)
+        point = Point(self._position, until_ms)
         for deployment in deployments:
             if not deployment.inbox and deployment.due_ms > until_ms:
                 continue
@@ -148,6 +175,7 @@ class Pipeline:
             except Exception as error:
                 yield from self.suspend(deployment.deploy.app, f"it failed with {type(error).__name__}", error)
                 continue
+            deployment.reached = point
             yield from events
             yield from deployment.take_letters()
             for document in documents if deployment.app.exports else ():
@@ -159,11 +187,26 @@ class Pipeline:
             if deployment.stop is None and deployment.expires_ms <= until_ms:
                 yield self._stop(deployment, Stop("expired", "its lifetime is over"), deployment.expires_ms)
 
+    def _suspend_foreseen(self, until_ms: int) -> Iterator[Output]:
+        """Stop the apps that a run up to this time would take further than they went."""
+        for key, record in list(self._foreseen.items()):
+            if _reached(record) < (self._position, until_ms) and self._foreseen.pop(key, None):
+                deployment = self.deployments.get(record.app)
+                if deployment and deployment.deploy.sequence == record.deploy_sequence:
+                    deployment.inbox.clear()
+                    # A tick may have fired its last timers, and the log holds no ticks.
+                    position, self._position = self._position, record.offset
+                    yield from self._run([deployment], record.until_ms)
+                    self._position = position
+                    yield from self.suspend(record.app, record.reason)
+
     @staticmethod
     def _stop(deployment: Deployment, stop: Stop, ts_ms: int, error: Exception | None = None) -> Stopped:
         deployment.end(stop)
         deploy = deployment.deploy
-        return Stopped(deploy.app, deploy.version, deploy.sequence, stop.state, stop.reason, ts_ms, error)
+        return Stopped(
+            deploy.app, deploy.version, deploy.sequence, stop.state, stop.reason, ts_ms, deployment.reached, error
+        )
 
     def _letters(self, faults: Iterable[Fault], record: Message | Notice, offset: int) -> Iterator[DeadLetter]:
         for ordinal, ((reason, payload), app) in enumerate(faults):
@@ -173,11 +216,14 @@ class Pipeline:
     # Records other than readings
 
     def _change(self, change: Change, offset: int) -> Iterator[Output]:
-        if change.sequence <= self._sequence:
+        if change.sequence <= self.sequence:
             return
-        self._sequence = change.sequence
+        self.sequence = change.sequence
         # The outgoing version's timers fire up to this instant, whether or not a tick happened to come first.
         yield from self.advance(change.at_us)
+        self._router.settle()
+        self._position = offset + 1
+        yield from self._suspend_foreseen(self.clock_ms)
         if isinstance(change, Erase):
             for name, deployment in self.deployments.items():
                 try:
@@ -185,10 +231,14 @@ class Pipeline:
                     deployment.share_grace(self.clock_ms, self._grace_ms)
                 except Exception as error:  # suspending it forgets everything
                     yield from self.suspend(name, f"erasing from it failed with {type(error).__name__}", error)
+            self._router.reconsider()
             yield Erased(change.sequence, change.device, offset)
+        elif isinstance(change, EditTable):
+            yield from self._edit(change)
         elif isinstance(change, Deploy):
             try:
                 new = Deployment(self.tenant, change, self.clock_ms, self.deployments.get(change.app))
+                new.reached = Point(self._position, self.clock_ms)
                 self._arrange(self.deployments | {change.app: new})
                 new.share_grace(self.clock_ms, self._grace_ms)
                 yield from new.take_letters()
@@ -199,7 +249,16 @@ class Pipeline:
                 yield DeadLetter(letter_id, self.clock_ms, reason, app=change.app, error=ours)
         else:
             self._arrange({name: each for name, each in self.deployments.items() if name != change.app})
-        yield from self._run(self._router.linked, self.clock_ms)  # at one stroke: a resumed app's timers may be overdue
+        # At one stroke: a resumed app's timers may be overdue.
+        yield from self._run(self._router.linked.ready(self.clock_ms), self.clock_ms)
+
+    def _edit(self, edit: EditTable) -> Iterator[Output]:
+        deployment = self.deployments.get(edit.app)
+        if deployment and deployment.edit(edit, self.clock_ms):
+            deployment.reached = Point(self._position, self.clock_ms)
+        else:
+            reason = f'an edit of table "{edit.table}" was lost, because the version that defines it could not start'
+            yield DeadLetter(digest(self.tenant, edit.app, edit.sequence), self.clock_ms, reason, app=edit.app)
 
     def _arrange(self, deployments: dict[str, Deployment]) -> None:
         self._router = Router(deployments, self.tally)
@@ -210,6 +269,7 @@ class Pipeline:
         yield from self.advance(outage.start_us)
         for deployment in self.deployments.values():
             deployment.excuse(start_ms, end_ms)
+        self._router.reconsider()
         self._grace_ms = end_ms + GRACE_MS
         yield from self.advance(outage.end_us)
         since_ms = self._outage_since_ms or start_ms
@@ -233,8 +293,8 @@ class Pipeline:
         return self._route_in_step(notice, offset, ingested_us)
 
 
-def _earliest(deployments: Iterable[Deployment]) -> int:
-    return min((deployment.due_ms for deployment in deployments), default=NEVER_MS)
+def _reached(record: Suspend) -> Point:
+    return Point(record.offset, record.until_ms)
 
 
 def _suspension_data(deployment: Deployment) -> dict[str, Any]:

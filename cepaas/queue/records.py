@@ -1,5 +1,7 @@
 """What the log holds. Everything that can change a result is one of these records."""
 
+from typing import Any, Literal
+
 import msgspec
 
 FORMAT_VERSION = 1
@@ -8,6 +10,8 @@ CONNECTIONS_STREAM = "DeviceConnections"
 OUTAGES_STREAM = "ServerOutages"
 SUSPENSIONS_STREAM = "AppSuspensions"
 SERVER_STREAMS = frozenset({CONNECTIONS_STREAM, OUTAGES_STREAM, SUSPENSIONS_STREAM})
+
+TableAction = Literal["upsert", "delete", "replace"]
 
 
 class Message(msgspec.Struct, array_like=True, tag=1, frozen=True, gc=False):
@@ -85,13 +89,31 @@ class Outage(msgspec.Struct, array_like=True, tag=7, frozen=True, gc=False):
 
 
 class Suspend(msgspec.Struct, array_like=True, tag=8, frozen=True, gc=False):
-    """The engine stopped an app that threw or passed a limit. It stays so until a later deploy."""
+    """The engine stopped an app that threw or passed a limit. It stays so until a later deploy.
+
+    The engine may be far behind the log's end, where this goes. So it says how far the app had got: its last whole run
+    took the records before `offset`, and fired the timers up to `until_ms`.
+    """
 
     at_us: int
     app: str
     deploy_sequence: int
     reason: str
+    offset: int
+    until_ms: int
 
 
-Change = Deploy | Undeploy | Erase
+class EditTable(msgspec.Struct, array_like=True, tag=9, frozen=True, gc=False):
+    """Change rows of an app's table, which are told apart by its primary key. The core has typed them."""
+
+    sequence: int
+    at_us: int
+    app: str
+    table: str
+    defined_sequence: int  # of the deploy since which the table has been defined as these rows need it
+    action: TableAction
+    rows: list[tuple[Any, ...]]  # a value for each column
+
+
+Change = Deploy | Undeploy | Erase | EditTable
 Record = Message | Notice | Rejected | Outage | Suspend | Change

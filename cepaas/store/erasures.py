@@ -6,7 +6,7 @@ serial of each kind of history. Whatever follows is new, and stays.
 
 from collections.abc import Sequence
 
-from sqlalchemy import ColumnElement, func, select
+from sqlalchemy import ColumnElement, Select, func, select
 from sqlalchemy.orm import Session
 
 from cepaas.store import history, quotas, readings
@@ -14,6 +14,8 @@ from cepaas.store.database import Database
 from cepaas.store.models import StoredDeadLetter, StoredEvent, Tenant, now_ms
 from cepaas.store.models.history import Erasure, ReadingBatch
 from cepaas.store.quotas import Kind
+
+DELETED_TENANTS = select(Tenant.id).where(Tenant.deleted_ms.is_not(None))
 
 _BYTES_PER_STEP = 256 * 1024  # less than for a deletion, since readings are unpacked and packed again
 
@@ -28,14 +30,22 @@ def last_serials(session: Session, tenant: str) -> dict[str, int]:
 def mark_reached(database: Database, tenant: str, sequence: int) -> None:
     """Only the first time counts: when the log is replayed, the history already holds what came later."""
     with database.write() as session:
-        own = select(Erasure).where(Erasure.tenant == tenant, Erasure.sequence == sequence)
-        if erasure := session.scalar(own.where(Erasure.reached_ms.is_(None))):
+        if erasure := session.scalar(_unreached(tenant, sequence)):
             erasure.until, erasure.reached_ms = last_serials(session, tenant), now_ms()
+
+
+def is_reached(database: Database, tenant: str, sequence: int) -> bool:
+    with database.read() as session:
+        return session.scalar(_unreached(tenant, sequence)) is None
+
+
+def _unreached(tenant: str, sequence: int) -> Select[Erasure]:
+    return select(Erasure).where(Erasure.tenant == tenant, Erasure.sequence == sequence, Erasure.reached_ms.is_(None))
 
 
 def deleted_tenants(database: Database) -> frozenset[str]:
     with database.read() as session:
-        return frozenset(session.scalars(select(Tenant.id).where(Tenant.deleted_ms.is_not(None))))
+        return frozenset(session.scalars(DELETED_TENANTS))
 
 
 def search(session: Session, erasure: Erasure, kind: Kind) -> tuple[list[int], int]:

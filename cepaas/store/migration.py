@@ -3,11 +3,7 @@
 from contextlib import closing
 from importlib.resources import files
 
-from alembic import command
-from alembic.config import Config
-from alembic.runtime.migration import MigrationContext
-from alembic.script import ScriptDirectory
-from sqlalchemy import Connection
+from sqlalchemy import Connection, inspect, text
 from sqlalchemy.exc import DBAPIError
 
 from cepaas.store.database import Database
@@ -37,32 +33,35 @@ def migrate(database: Database) -> None:
 
 def upgrade(connection: Connection, revision: str = "head") -> None:
     """Within the caller's transaction."""
+    # Only here, so that a start with nothing to migrate does not wait for Alembic to load.
+    from alembic import command
+    from alembic.config import Config
+
     current, known = revision_of(connection), known_revisions()
     if current is not None and current not in known:
         raise StoreError(
             f"the database was written by a newer release of cepaas: its schema is {current}, and this release "
             f"knows up to {known[-1]}. Upgrade cepaas, or restore a backup from before the upgrade"
         )
-    config = _config()
+    config = Config()
+    config.set_main_option("script_location", str(files("cepaas_migrations")).replace("%", "%%"))
     config.attributes["connection"] = connection
     command.upgrade(config, revision)
 
 
 def revision_of(connection: Connection) -> str | None:
-    return MigrationContext.configure(connection).get_current_revision()
+    if not inspect(connection).has_table("alembic_version"):
+        return None
+    revision: str | None = connection.scalar(text("SELECT version_num FROM alembic_version"))
+    return revision
 
 
 def known_revisions() -> list[str]:
-    """Oldest first."""
-    return [script.revision for script in ScriptDirectory.from_config(_config()).walk_revisions()][::-1]
+    """Oldest first. A revision's file starts with its number."""
+    names = (each.name for each in files("cepaas_migrations").joinpath("versions").iterdir())
+    return sorted(name.partition("_")[0] for name in names if name[0].isdigit())
 
 
 def reason(error: DBAPIError) -> str:
     """What the driver said, on one line."""
     return " ".join(str(error.orig).split())
-
-
-def _config() -> Config:
-    config = Config()
-    config.set_main_option("script_location", str(files("cepaas_migrations")).replace("%", "%%"))
-    return config

@@ -14,7 +14,6 @@ from sqlalchemy import ColumnElement, select
 from sqlalchemy.orm import Session
 
 from cepaas.store.database import Database, StoreError
-from cepaas.store.models import Tenant
 from cepaas.store.models.history import ReadingBatch, ReadingMark
 from cepaas.store.searching import holds
 
@@ -46,11 +45,7 @@ def append(database: Database, by_tenant: Mapping[str, Sequence[Logged]]) -> Non
         stored = session.scalars(select(ReadingMark).where(ReadingMark.tenant.in_(by_tenant)))
         marks = {mark.tenant: mark for mark in stored}
         rows = []
-        deleted = select(Tenant.id).where(Tenant.deleted_ms.is_not(None))
-        gone = set(session.scalars(deleted))  # their last readings may still have been in the log
         for tenant, messages in by_tenant.items():
-            if tenant in gone:
-                continue
             if (mark := marks.get(tenant)) is None:
                 session.add(mark := ReadingMark(tenant=tenant, log_offset=-1, arrived_us=0))
             new = _advance(mark, messages)

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from functools import partial
+from types import FrameType
 
 from sqlalchemy.exc import SQLAlchemyError
 
@@ -89,17 +90,22 @@ class _Run(AbstractContextManager[None]):
 
     def __enter__(self) -> None:
         self._account.advance(self._deployment.clock_ms)
-        self._timer.watch(sys._getframe(1), lambda: self._account.objection(self._deploy, self._use()))
+        self._timer.watch(sys._getframe(1), self._interrupted)
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         self._timer.release()
         use = self._use()
         objection = None if failure else self._account.objection(self._deploy, use)
         self._account.charge(self._deploy, use)
+        self._deployment.charge(use.cpu_seconds)
         if failure or objection:
             self._account.write_off(self._deploy)
         if objection:
             raise LimitPassed(objection)
+
+    def _interrupted(self, frame: FrameType | None) -> str | None:
+        self._deployment.sample(frame)
+        return self._account.objection(self._deploy, self._use())
 
     def _use(self) -> Use:
         outputs = self._deployment.outputs - self._outputs_before

@@ -12,12 +12,16 @@ from cepaas.pipeline import LimitPassed
 
 CHECK_CPU_SECONDS = 0.02
 
+_Check = Callable[
+    [FrameType | None], str | None
+]  # from the frame that was interrupted to an objection, if there is one
+
 
 class CpuTimer:
     """It owns SIGPROF until it is closed. Make and use it in the main thread, where Python handles signals."""
 
     def __init__(self) -> None:
-        self._watched: tuple[FrameType, Callable[[], str | None]] | None = None
+        self._watched: tuple[FrameType, _Check] | None = None
         self._armed = False
         self._thread = threading.get_ident()
         self._collecting_seconds = 0.0
@@ -37,7 +41,7 @@ class CpuTimer:
         """This thread's CPU time. Collecting garbage is left out: it walks every tenant's state, whoever set it off."""
         return time.thread_time() - self._collecting_seconds
 
-    def watch(self, frame: FrameType, objection: Callable[[], str | None]) -> None:
+    def watch(self, frame: FrameType, objection: _Check) -> None:
         """Raise LimitPassed in this frame, or in what it calls, once there is an objection."""
         self._watched = (frame, objection)
         if not self._armed:
@@ -57,7 +61,11 @@ class CpuTimer:
             self._arm()
             frame, objection = self._watched
             # A collection runs other people's finalisers, which would be cut short and swallow the exception.
-            if self._collection_started is None and _is_within(interrupted, frame) and (reason := objection()):
+            if (
+                self._collection_started is None
+                and _is_within(interrupted, frame)
+                and (reason := objection(interrupted))
+            ):
                 raise LimitPassed(reason)
 
     def _note_collection(self, phase: str, _: object) -> None:

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property, partial
+from functools import partial
 
 from sqlalchemy.exc import SQLAlchemyError
 
@@ -36,6 +36,7 @@ class Outbox:
         self._events: list[tuple[str, ComplexEvent]] = []
         self._letters: list[history.DeadLetter] = []
         self._held_bytes = 0
+        self._deleted: frozenset[str] | None = None
 
     def add(self, tenant: str, outputs: Iterable[Output]) -> None:
         for output in outputs:
@@ -45,6 +46,7 @@ class Outbox:
             elif isinstance(output, DeadLetter):
                 self._add_letter(tenant, output)
             elif isinstance(output, Erased):
+                self._deleted = None  # every deletion of a tenant comes with an erasure
                 self.flush_all()
                 self.insist(partial(erasures.mark_reached, self._database, tenant, output.sequence))
             if self._held_bytes >= HELD_BYTES_MAX:
@@ -74,7 +76,7 @@ class Outbox:
     def flush_all(self) -> None:
         """The readings too, which come second so that no alarm waits for its own."""
         self.flush()
-        self.insist(self._raw.save)
+        self.insist(lambda: self._raw.save(leave_out=self._deleted_tenants()))
 
     def save_if_due(self) -> None:
         if self._raw.is_due:
@@ -102,13 +104,14 @@ class Outbox:
         )
         self._held_bytes += len(letter.payload) + OUTPUT_OVERHEAD_BYTES
 
-    @cached_property
-    def _deleted(self) -> frozenset[str]:
+    def _deleted_tenants(self) -> frozenset[str]:
         """Not even ids are kept of a deleted tenant, so nothing else would stop a restart from storing it all again."""
-        return erasures.deleted_tenants(self._database)
+        if self._deleted is None:
+            self._deleted = erasures.deleted_tenants(self._database)
+        return self._deleted
 
     def _write(self) -> None:
-        deleted, notified_us = self._deleted, now_us()
+        deleted, notified_us = self._deleted_tenants(), now_us()
         events = [
             history.ComplexEvent(event.id, tenant, event.app, event.stream, event.ts_ms, event.json(notified_us))
             for tenant, event in self._events

@@ -1,7 +1,7 @@
 """Gathers messages for the raw history. The log has them meanwhile, so they can wait and share a write."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 from cepaas.queue.records import SERVER_STREAMS, Message
 from cepaas.store import Database, readings
@@ -44,8 +44,8 @@ class RawHistory:
         self._held.setdefault(tenant, []).extend(new)
         self._held_bytes += sum(len(each[2].payload) for each in new) + MESSAGE_OVERHEAD_BYTES * len(new)
 
-    def save(self) -> None:
+    def save(self, leave_out: Container[str]) -> None:
         """Raises SQLAlchemyError, and then still holds them all."""
-        if self._held:
-            readings.append(self._database, self._held)
-            self._held, self._held_bytes = {}, 0
+        if kept := {tenant: messages for tenant, messages in self._held.items() if tenant not in leave_out}:
+            readings.append(self._database, kept)
+        self._held, self._held_bytes = {}, 0

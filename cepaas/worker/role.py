@@ -18,6 +18,7 @@ from cepaas.queue.embedded import EmbeddedLog
 from cepaas.settings import Settings
 from cepaas.store import open_database
 from cepaas.worker.governor import Governor
+from cepaas.worker.mirror import Mirror
 from cepaas.worker.outbox import Outbox
 from cepaas.worker.saver import Saver
 from cepaas.worker.scheduler import Scheduler
@@ -44,7 +45,7 @@ def run(settings: Settings) -> None:
         Doorbell(settings, "events") as events_bell,
     ):
         outbox = Outbox(database, events_bell.ring)
-        scheduler = Scheduler(queue, outbox, saver, governor, Stops(embedded_log, governor.store))
+        scheduler = Scheduler(queue, outbox, saver, governor, Stops(embedded_log, governor.store), Mirror(database))
         engine = _Engine(settings, queue, outbox, saver, scheduler)
         engine.restore()
         for request in (signal.SIGTERM, signal.SIGINT):

@@ -5,19 +5,22 @@ import logging
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 from sqlalchemy.exc import SQLAlchemyError
 
 from cepaas import metrics
 from cepaas.pipeline import Erased, Output, Pipeline, Stopped
-from cepaas.queue import Batch, Consumer, Message, QueueError
+from cepaas.queue import Batch, Consumer, Message, QueueError, Suspend
 from cepaas.settings import SetupError
 from cepaas.worker.governor import Governor
+from cepaas.worker.mirror import Mirror
 from cepaas.worker.outbox import Outbox, now_us
 from cepaas.worker.saver import Saver
 from cepaas.worker.stops import Stops
 
 SHARE_BYTES = 64 * 1024  # of the log, for each turn. A turn ends at the end of a batch.
+READ_AHEAD_BYTES = 1024 * 1024  # at a time
 HOLD_SECONDS_MAX = 0.002  # how long outputs wait for other tenants' to share their transaction
 
 log = logging.getLogger(__name__)
@@ -26,16 +29,20 @@ log = logging.getLogger(__name__)
 @dataclass(slots=True)
 class _Tenant:
     pipeline: Pipeline
+    replay_end: int  # how far an earlier engine may have got
     end: int = 0  # of its log
 
 
 class Scheduler:
-    def __init__(self, queue: Consumer, outbox: Outbox, saver: Saver, governor: Governor, stops: Stops) -> None:
+    def __init__(
+        self, queue: Consumer, outbox: Outbox, saver: Saver, governor: Governor, stops: Stops, mirror: Mirror
+    ) -> None:
         self._queue = queue
         self._outbox = outbox
         self._saver = saver
         self._governor = governor
         self._stops = stops
+        self._mirror = mirror
         self._tenants: dict[str, _Tenant] = {}
         self._behind: dict[str, _Tenant] = {}  # those with records left to read
         self._halted: set[str] = set()
@@ -49,13 +56,13 @@ class Scheduler:
             if name in self._halted:
                 continue
             with self._isolated(name):
-                tenant = self._tenants.get(name) or self._restore(name)
+                tenant = self._tenants.get(name) or self._restore(name, end)
                 tenant.end = end
                 if tenant.pipeline.offset != end:
                     self._behind[name] = tenant
 
     def work(self) -> bool:
-        """Give a turn to each tenant that has records or timers waiting. Say whether any is still behind."""
+        """Give a turn to each tenant that has records or timers waiting. Say whether there is more to do."""
         self._governor.refresh()
         flushed = time.monotonic()
         for name, tenant in list(self._behind.items()):
@@ -71,11 +78,13 @@ class Scheduler:
                     with self._isolated(name):
                         self._fire_timers(name, tenant)
             self._report_apps()
-        if self._stops.record():
-            self._saver.hurry()  # or a crash would bring a suspended app back, as far as its record in the log
+        self._record_stops()
         self._outbox.flush()
         self._outbox.save_if_due()
-        return bool(self._behind)
+        for name in self._mirror.due():
+            with self._isolated(name):
+                self._mirror.begin(name)
+        return self._mirror.write_some() or bool(self._behind)
 
     def offsets(self) -> dict[str, int]:
         """How far each tenant has been read."""
@@ -87,11 +96,21 @@ class Scheduler:
         self._outbox.flush_all()
         self._saver.start(leave_out=self._stops.unrecorded)
 
-    def _restore(self, name: str) -> _Tenant:
+    def _restore(self, name: str, end: int) -> _Tenant:
         pipeline = Pipeline(name, now_us, self._saver.checkpoints.load(name), self._governor.watch_for(name))
         self._saver.restored(pipeline)
-        self._tenants[name] = _Tenant(pipeline)
+        for record in self._suspensions(name, pipeline.offset, end):
+            pipeline.foresee(record)
+        if pipeline.offset == end:
+            self._mirror.changed(pipeline)  # the last engine may have saved more than it copied
+        self._tenants[name] = _Tenant(pipeline, end)
         return self._tenants[name]
+
+    def _suspensions(self, name: str, offset: int, end: int) -> Iterator[Suspend]:
+        while offset < end:
+            batches = self._queue.read(name, offset, READ_AHEAD_BYTES)
+            yield from (record for batch in batches for record in batch.records if type(record) is Suspend)
+            offset = batches[-1].end
 
     def _take_turn(self, name: str, tenant: _Tenant) -> None:
         started = time.perf_counter()
@@ -118,6 +137,12 @@ class Scheduler:
     def _review(self, name: str, pipeline: Pipeline) -> None:
         self._deliver(name, self._governor.review(pipeline))
         self._saver.changed(pipeline)
+        if pipeline.offset >= self._tenants[name].replay_end:  # or the API would show tables going back in time
+            self._mirror.changed(pipeline)
+
+    def _record_stops(self) -> None:
+        if self._stops.record():
+            self._saver.hurry()  # so that a restart need not run the app at all
 
     def _deliver(self, name: str, outputs: Iterable[Output]) -> None:
         self._outbox.add(name, self._note_stops(name, outputs))
@@ -126,10 +151,12 @@ class Scheduler:
         for output in outputs:
             if isinstance(output, Stopped):
                 self._stops.add(name, output)
+                self._record_stops()  # before anybody is told, so that a replay agrees with what they heard
                 continue
             if isinstance(output, Erased):
                 # Stored and then swept. Were they only left out, a replay after a crash would store them for good.
                 self._store_messages(name)
+                self._outbox.insist(partial(self._mirror.erased, self._tenants[name].pipeline, output.sequence))
             yield output
 
     def _store_messages(self, name: str) -> None:
@@ -148,6 +175,7 @@ class Scheduler:
             log.exception('Tenant "%s" is halted until the engine restarts. Its readings are still stored', name)
             self._halted.add(name)
             self._saver.halt(name)
+            self._mirror.halt(name)
             for tenants in (self._tenants, self._behind):
                 tenants.pop(name, None)
             metrics.tenants_halted.set(len(self._halted))

@@ -29,7 +29,7 @@ class Stops:
 
     def add(self, tenant: str, stopped: Stopped) -> None:
         if stopped.state == "suspended":
-            record = Suspend(stopped.ts_ms * 1000, stopped.app, stopped.sequence, stopped.reason)
+            record = Suspend(stopped.ts_ms * 1000, stopped.app, stopped.sequence, stopped.reason, *stopped.reached)
             self._unlogged.setdefault(tenant, []).append(record)
         self._unstored.append((tenant, stopped))
 

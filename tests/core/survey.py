@@ -173,7 +173,8 @@ class FullWard(Ward):
         return max(1, int(plain.get("minimum", 1)))
 
     def field(self, name, schema):
-        for suffix, value in {"source": SOURCE, "password": PASSWORD, "pin": PIN}.items():
+        table = f"@primaryKey('patient') define table {self.mark} (patient string, high int);\n"
+        for suffix, value in {"source": table + SOURCE, "password": PASSWORD, "pin": PIN}.items():
             if name.endswith(suffix):
                 return value
         return self.sample(schema)

@@ -1,7 +1,6 @@
 """Every route in the OpenAPI document, as everybody. What to expect comes from the manual and from the lists here."""
 
 import pytest
-from fastapi import APIRouter
 
 from cepaas.access import RIGHTS, Right, Role
 from cepaas.core import application
@@ -43,9 +42,17 @@ EXCEPTIONS = {
         "POST T/devices/{device}/operations/{operation}/cancel",
         "PUT T/devices/{device}/pin",
     },
+    "edit_tables": {
+        "POST T/apps/{name}/tables/{table}/rows",
+        "PUT T/apps/{name}/tables/{table}/rows",
+        "POST T/apps/{name}/tables/{table}/deletions",
+        "POST T/apps/{name}/tables/{table}/imports",
+    },
     "publish": {"POST T/streams/{stream}"},
 }
 pytestmark = pytest.mark.usefixtures("cheap_hashes")
+# The guard refuses before a route asks the database anything, so one kind is enough to try it on every route.
+on_sqlite_only = pytest.mark.parametrize("new_database", ["sqlite"], indirect=True, scope="session")
 
 ROLES_WITH = documented_rights()
 GUARDED = [route for route in ROUTES if str(route) not in PUBLIC]
@@ -94,10 +101,7 @@ def test_each_route_needs_the_right_that_it_should():
 
 
 def test_only_the_enrollment_page_is_outside_the_document():
-    routers = [
-        each for module in application._RESOURCES for each in vars(module).values() if isinstance(each, APIRouter)
-    ]
-    hidden = {route.name for router in routers for route in router.routes if not route.include_in_schema}
+    hidden = {route.name for router in application._ROUTERS for route in router.routes if not route.include_in_schema}
     assert hidden == {"show_page", "submit_page", "show_qr_code"}
 
 
@@ -117,6 +121,7 @@ def test_a_viewer_changes_nothing_but_their_own_account():
     assert {route.right for route in changes if "viewer" in ROLES_WITH[route.right]} == {"own_account"}
 
 
+@on_sqlite_only
 @each(GUARDED)
 def test_a_stranger_gets_401(victim, stray_secrets, route):
     for token in (None, "guess", victim.token[:-1], *stray_secrets):
@@ -132,6 +137,7 @@ def stray_secrets(neighbour):
     return [neighbour.enroll()["client_secret"], neighbour.add_user(password=None)["reset_token"]]
 
 
+@on_sqlite_only
 @each(GUARDED)
 def test_a_role_without_the_right_gets_403(victim, route):
     outsiders = [("operator", OPERATOR)] + ([] if route in IN_TENANT else [("metrics", METRICS)])
@@ -141,6 +147,7 @@ def test_a_role_without_the_right_gets_403(victim, route):
     assert "403" in route.operation["responses"]
 
 
+@on_sqlite_only
 @each(IN_TENANT)
 def test_another_tenant_is_told_the_same_as_of_one_that_does_not_exist(victim, neighbour, route):
     absent = problem(victim.visit(route, OPERATOR, {T: "nobody"}), 404)
@@ -179,6 +186,9 @@ def test_anothers_id_under_ones_own_tenant_is_like_an_id_that_nobody_has(core, v
             response = ward.visit(route, token, borrowed)
             if route.method == "PUT" and response.status_code == 201:
                 continue  # it made one of its own with that name
+            if route.template.endswith("/check"):
+                assert response.json()["queries"]["kept"] == []  # as for an app that does not exist
+                continue
             problem(response, 404)
 
 

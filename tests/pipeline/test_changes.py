@@ -203,7 +203,7 @@ class TestSuspension:
         assert [output.reason for output in outputs if isinstance(output, Stopped)] == ["it holds too much"]
         assert {document["stream"] for document in documents(outputs)} == {"AppSuspensions", "Counts"}
         ward.restart()
-        record = Suspend(3_000, "greedy", 1, "it holds too much")
+        record = Suspend(3_000, "greedy", 1, "it holds too much", 1, 1)
         assert data(ward.apply(record, record, reading(4, 60))) == [{"app": "greedy"}, {"n": 2}]
 
     def test_an_app_that_this_release_refuses_is_suspended_alone(self, ward):
@@ -216,12 +216,45 @@ class TestSuspension:
         assert (stopped.app, stopped.state, event.app) == ("old", "suspended", "app")
         assert len(ward.send(3, 60)) == 1
 
+    @pytest.mark.parametrize("seed", range(18))
+    def test_a_replay_that_foresees_the_record_makes_the_same_events(self, seed):
+        chance = random.Random(seed)
+        runs_left = chance.randrange(1, 12)
+
+        def watch(deployment, readings):
+            nonlocal runs_left
+            runs_left -= deployment.deploy.app == "app"
+            if runs_left == 0:
+                runs_left = -1
+                raise LimitPassed("too slow")
+            return nullcontext()
+
+        source = EXPORTER + "from HR#window.timeBatch(30) select count() as n insert into Batches;"
+        batches = [[Deploy(1, 1000, "app", 1, "siddhi", source)]]
+        batches[0] += [Deploy(2, 1000, "reader", 1, "siddhi", IMPORTER)] * (seed % 2)
+        live = Ward(watch)
+        outputs = live.apply(*batches[0])
+        for ms in range(50, 700, 50):
+            batches.append([reading(ms + step, chance.choice([60, 160])) for step in range(chance.randrange(1, 4))])
+            outputs += live.apply(*batches[-1]) + (live.tick(ms + 45) if chance.random() < 0.5 else [])
+            if seed % 3 == 0 and ms == 200:  # as the governor does between turns
+                outputs += live.pipeline.suspend("app", "too large")
+        (stopped,) = [output for output in outputs if isinstance(output, Stopped)]
+        replay = Ward()
+        replay.pipeline.foresee(Suspend(0, "app", 1, stopped.reason, *stopped.reached))
+        again = [output for batch in batches for output in replay.apply(*batch)] + replay.tick(700)
+
+        def events(some):
+            return {document["id"]: document["data"] for document in documents(some)}
+
+        assert events(again) == events(outputs)
+
     def test_the_record_alone_suspends_but_not_a_later_deploy(self, ward):
         ward.deploy(HR + COUNT)
-        ward.apply(Suspend(2_000, "app", 1, "why"))
+        ward.apply(Suspend(2_000, "app", 1, "why", 1, 1))
         assert ward.send(3, 60) == []
         ward.deploy(HR + COUNT, ms=4)
-        assert data(ward.apply(Suspend(2_000, "app", 1, "why"), reading(5, 60))) == [{"n": 1}]
+        assert data(ward.apply(Suspend(2_000, "app", 1, "why", 1, 1), reading(5, 60))) == [{"n": 1}]
 
 
 class TestResends:

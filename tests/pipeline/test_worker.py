@@ -18,6 +18,7 @@ from cepaas.store import history, open_database, readings
 from cepaas.store.models.history import ReadingBatch
 from cepaas.worker import checkpoints, outbox, stops
 from cepaas.worker.governor import Governor
+from cepaas.worker.mirror import Mirror
 from cepaas.worker.saver import Saver
 from cepaas.worker.scheduler import SHARE_BYTES, Scheduler
 from cepaas.worker.stops import Stops
@@ -38,7 +39,9 @@ class Bench:
         self.outbox = outbox.Outbox(self.database, lambda: None)
         self.saver = self.stack.enter_context(contextlib.closing(Saver(self.settings)))
         governor = self.stack.enter_context(contextlib.closing(Governor(self.database)))
-        self.worker = Scheduler(self.queue, self.outbox, self.saver, governor, Stops(self.producer, governor.store))
+        self.worker = Scheduler(
+            self.queue, self.outbox, self.saver, governor, Stops(self.producer, governor.store), Mirror(self.database)
+        )
 
     def deploy(self, tenant, source=TOTAL):
         self.producer.commit(Commit({tenant: [Deploy(1, 0, "total", 1, "siddhi", source)]}))
@@ -198,7 +201,24 @@ def test_a_suspension_is_in_the_log_before_it_is_in_a_checkpoint(bench, monkeypa
     assert bench.saver.checkpoints.load("town").offset == 1
     bench.step()
     assert bench.saver.is_due()
-    assert bench.queue.read("town", 2, 1)[0].records == [Suspend(1000, "total", 1, "it failed with ZeroDivisionError")]
+    assert bench.queue.read("town", 2, 1)[0].records == [
+        Suspend(1000, "total", 1, "it failed with ZeroDivisionError", 1, 0)
+    ]
+
+
+def test_a_restart_stops_a_suspended_app_where_it_was_stopped_and_not_at_the_record(bench, monkeypatch):
+    bench.send("town", 1)
+    bench.step()
+    for litres in (10, 100, 1000):
+        bench.send("town", litres)
+    with monkeypatch.context() as broken:
+        broken.setattr(Deployment, "run", lambda *_: 1 / 0)
+        bench.step()
+    before = history.tail(bench.database, 0)
+    bench.start()
+    bench.step()
+    assert [event.stream for event in before] == ["Total", "AppSuspensions"]
+    assert history.tail(bench.database, 0) == before
 
 
 def test_one_tenants_backlog_does_not_hold_up_another(bench):

@@ -19,6 +19,7 @@ _MODULES = {
     "agreements": "agreements",
     "policies": "policies",
     "apps": "apps",
+    "tables": "tables",
     "data": "data",
     "audit": "audit",
 }

@@ -1,20 +1,27 @@
 """`cepaas apps`."""
 
 import re
+from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated, Any
 
+import msgspec
 import typer
 
 from cepaas.cli.apps import AppPath, describe, fail, read_source
 from cepaas.cli.remote.common import Json, Tenant, Yes, confirm, in_tenant, new_commands
 from cepaas.cli.remote.output import plain, say, show, show_all
+from cepaas.cli.report import describe_queries
 from cepaas.client import ClientError, Refused
+from cepaas.engine import QueryReport
 from cepaas.language import Advice
 
 commands = new_commands("Deploy, roll back, pause and remove a tenant's apps.")
 
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _DURATION = re.compile(r"([0-9]{1,9}) *(s|sec|second|m|min|minute|h|hour|d|day|w|week)(?:(?<=[a-z]{2})s)?")
+
+_Name = Annotated[str | None, typer.Option(help="By default, the file's name without its ending.")]
 
 
 @commands.command("list")
@@ -28,7 +35,7 @@ def list_apps(tenant: Tenant = None, as_json: Json = False) -> None:
 @commands.command()
 def deploy(
     path: AppPath,
-    name: Annotated[str | None, typer.Option(help="By default, the file's name without its ending.")] = None,
+    name: _Name = None,
     lifetime: Annotated[
         str | None, typer.Option(metavar="TIME", help="Stop by itself after this long, such as 90min, 12h or 7d.")
     ] = None,
@@ -39,18 +46,33 @@ def deploy(
     source = read_source(path)
     body = {"source": source, "lifetime_seconds": None if lifetime is None else _seconds(lifetime)}
     with in_tenant(tenant) as api:
-        try:
-            app = api.send("PUT", "apps", path.stem if name is None else name, body=body)
-        except Refused as refusal:
-            line, column = refusal.problem.get("line"), refusal.problem.get("column")
-            if not (line and column):
-                raise
-            message = plain(str(refusal).removeprefix(f"line {line}, column {column}: "))
-            fail(describe(path, source, "error", Advice(message, line, column, refusal.problem["code"])))
-    for each in app["warnings"]:
-        advice = Advice(plain(each["message"]), each["line"], each["column"], each["code"])
-        typer.echo(describe(path, source, "warning", advice), err=True)
+        app = _compiled(path, source, lambda: api.send("PUT", "apps", path.stem if name is None else name, body=body))
     _show_outcome(app, as_json)
+
+
+@commands.command()
+def check(path: AppPath, name: _Name = None, tenant: Tenant = None, as_json: Json = False) -> None:
+    """Say what deploying this file would do, beside the tenant's other apps, and do nothing."""
+    source, app = read_source(path), path.stem if name is None else name
+    with in_tenant(tenant) as api:
+        checked = _compiled(path, source, lambda: api.post("apps", app, "check", source=source))
+    fields = ("inputs", "outputs", "exports")
+    show(checked if as_json else {field: checked[field] for field in fields} | checked["queries"], as_json)
+
+
+@commands.command()
+def figures(name: str, tenant: Tenant = None, as_json: Json = False) -> None:
+    """Show what each query has seen, made and holds, and where a pattern's matches wait."""
+    with in_tenant(tenant) as api:
+        answer = api.get("apps", name, "figures")
+    if as_json:
+        show(answer, as_json)
+    elif answer["measured"] is None:
+        say("The engine has yet to start the app.")
+    else:
+        say(f"Version {answer['version']}, as of {answer['measured']}:")
+        for line in describe_queries(msgspec.convert(answer["queries"], list[QueryReport])).split("\n"):
+            typer.echo(plain(line))
 
 
 @commands.command("show")
@@ -117,6 +139,22 @@ def remove(name: str, tenant: Tenant = None, yes: Yes = False) -> None:
         confirm(api, f"Stop the app {name}? It will raise no more alarms.", yes)
         api.delete("apps", name)
     say(f"Removed the app {name}.")
+
+
+def _compiled(path: Path, source: str, send: Callable[[], Any]) -> Any:
+    """The server's answer about a source. Its faults and warnings are shown as a compiler would show them."""
+    try:
+        app = send()
+    except Refused as refusal:
+        line, column = refusal.problem.get("line"), refusal.problem.get("column")
+        if not (line and column):
+            raise
+        message = plain(str(refusal).removeprefix(f"line {line}, column {column}: "))
+        fail(describe(path, source, "error", Advice(message, line, column, refusal.problem["code"])))
+    for each in app["warnings"]:
+        advice = Advice(plain(each["message"]), each["line"], each["column"], each["code"])
+        typer.echo(describe(path, source, "warning", advice), err=True)
+    return app
 
 
 def _show_outcome(app: dict[str, Any], as_json: bool) -> None:

@@ -14,10 +14,12 @@ from cepaas.core import limits, outbox
 from cepaas.core.apps import exports, service, versions
 from cepaas.core.errors import LimitReached
 from cepaas.core.quotas import service as quotas
+from cepaas.core.tables import definitions
 from cepaas.core.tenants import service as tenants
 from cepaas.engine import Runtime
-from cepaas.language import Advice, App, QueryError, parse
+from cepaas.language import Advice, App, QueryError, explaining, parse
 from cepaas.language.changes import Changes, compare
+from cepaas.pipeline import tables
 from cepaas.store import Database
 from cepaas.store.models import DeployedApp, Tenant, now_ms
 
@@ -28,7 +30,14 @@ class Outcome(NamedTuple):
     app: DeployedApp
     is_new: bool
     changes: Changes
-    warnings: list[Advice]  # about other apps. They are not stored, since those may change
+    warnings: list[Advice]  # about other apps, and rows. They are not stored, since those may change
+
+
+class Review(NamedTuple):
+    plan: App
+    explanation: str
+    changes: Changes
+    warnings: list[Advice]
 
 
 class _Wish(NamedTuple):
@@ -62,6 +71,16 @@ def resume(database: Database, tenant: str, name: str, author: str) -> Outcome:
     return _start(database, tenant, name, author, wish)
 
 
+def review(database: Database, tenant: str, name: str, language: str, source: str) -> Review:
+    """What a deploy of this source would say, and its plan. It changes nothing."""
+    plan = _compile(_Wish(language, source, None))
+    with database.read() as session:
+        found = service.find(session, tenant, name)
+        warnings = [*plan.warnings, *_side_effects(session, tenant, name, plan)]
+    changes = _from_state(found, plan, compare(_plan_of(found), plan))
+    return Review(plan, explaining.explain(plan), changes, warnings)
+
+
 def _start(
     database: Database, tenant: str, name: str, author: str, wish_for: Callable[[DeployedApp | None], _Wish]
 ) -> Outcome:
@@ -77,10 +96,9 @@ def _start(
             found = service.find(session, tenant, name, for_update=True)
             if (found and found.sequence) != (seen and seen.sequence):
                 continue
-            warnings = exports.check(session, tenant, name, plan)
+            warnings = _side_effects(session, tenant, name, plan)
             app = found or _new(session, owner, name)
-            if app.state_now in ("suspended", "expired"):
-                changes = Changes([], [*changes.kept, *changes.reset], changes.added, changes.removed)
+            changes = _from_state(found, plan, changes)
             if not same_source:
                 _set_source(app, wish, plan)
                 versions.add(session, app, author, wish.restores)
@@ -88,7 +106,23 @@ def _start(
                 app.updated_ms = now_ms()
                 outbox.deploy(session, owner, app)
                 session.add(app)
+                definitions.follow(session, app, plan)
         return Outcome(app, found is None, changes, warnings)
+
+
+def _side_effects(session: Session, tenant: str, name: str, plan: App) -> list[Advice]:
+    return [*exports.check(session, tenant, name, plan), *definitions.losses(session, tenant, name, plan)]
+
+
+def _from_state(app: DeployedApp | None, plan: App, changes: Changes) -> Changes:
+    """An app that has stopped has nothing left to keep but some tables."""
+    if app is None or app.state_now not in ("suspended", "expired"):
+        return changes
+    lasting = tables.lasting(plan)
+    names = {query.name for query in plan.queries if query.source in lasting}
+    lost = [name for name in changes.kept if name not in names]
+    kept = [name for name in changes.kept if name in names]
+    return Changes(kept, [*lost, *changes.reset], changes.added, changes.removed)
 
 
 def _compile(wish: _Wish) -> App:

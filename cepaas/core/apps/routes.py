@@ -6,14 +6,17 @@ from fastapi import APIRouter, Path, Response
 from fastapi.concurrency import run_in_threadpool
 
 from cepaas.access import Right
-from cepaas.core.apps import deploying, service, shapes, versions
+from cepaas.core.apps import deploying, figures, service, shapes, versions
 from cepaas.core.apps.shapes import (
     App,
+    AppDraft,
+    AppFigures,
     AppSource,
     AppSummary,
     AppVersionSource,
     AppVersionSummary,
     ChangedApp,
+    CheckedApp,
     Rollback,
 )
 from cepaas.core.context import Context
@@ -48,6 +51,14 @@ async def deploy_app(
     return shapes.show_outcome(outcome)
 
 
+@router.post("/{name}/check", openapi_extra=needs(Right.MANAGE, audited=False))
+async def check_app(tenant: Id, name: Id, body: AppDraft, core: Core) -> CheckedApp:
+    """Compile a draft, warn of likely slips and explain its plan, without deploying it. The app need not exist."""
+    async with core.compiling:
+        review = await run_in_threadpool(deploying.review, core.database, tenant, name, body.language, body.source)
+    return shapes.show_review(review)
+
+
 @router.get("", openapi_extra=needs(Right.READ))
 def list_apps(tenant: Id, window: Paging, core: Core) -> Page[AppSummary]:
     return Page[AppSummary].of(service.page(core.database, tenant, window), shapes.summarise)
@@ -56,6 +67,12 @@ def list_apps(tenant: Id, window: Paging, core: Core) -> Page[AppSummary]:
 @router.get("/{name}", openapi_extra=needs(Right.READ))
 def get_app(tenant: Id, name: Id, core: Core) -> App:
     return shapes.show(service.get(core.database, tenant, name))
+
+
+@router.get("/{name}/figures", openapi_extra=needs(Right.READ))
+def get_app_figures(tenant: Id, name: Id, core: Core) -> AppFigures:
+    """What each query has seen, made and holds, as of about a second ago: the answer to "why did it not fire?"."""
+    return shapes.show_figures(figures.get(core.database, tenant, name))
 
 
 @router.delete("/{name}", status_code=204, openapi_extra=needs(Right.MANAGE))

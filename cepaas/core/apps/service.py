@@ -5,6 +5,7 @@ from cepaas.core import outbox
 from cepaas.core.apps import versions
 from cepaas.core.errors import Conflict, NotFound
 from cepaas.core.paging import Rows, Window, read_page
+from cepaas.core.tables import definitions
 from cepaas.core.tenants import service as tenants
 from cepaas.store import Database
 from cepaas.store.models import DeployedApp, now_ms
@@ -39,6 +40,7 @@ def remove(database: Database, tenant: str, name: str) -> None:
         owner = tenants.lock(session, tenant)
         app = existing(find(session, tenant, name), name)
         versions.remove(session, app)
+        definitions.remove(session, app)
         session.delete(app)
         outbox.undeploy(session, owner, name)
 

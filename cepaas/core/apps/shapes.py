@@ -6,7 +6,8 @@ from typing import Annotated, Literal, cast
 from pydantic import BaseModel, Field
 
 from cepaas.core import limits
-from cepaas.core.apps.deploying import Outcome
+from cepaas.core.apps.deploying import Outcome, Review
+from cepaas.core.apps.figures import Figures
 from cepaas.core.web.shapes import Body, Label, Text, instant
 from cepaas.store.models.apps import AppVersion, DeployedApp
 
@@ -14,9 +15,12 @@ State = Literal["running", "paused", "suspended", "expired"]
 VERSION_MAX = 2**53
 
 
-class AppSource(Body):
+class AppDraft(Body):
     language: Label = "siddhi"
     source: Text
+
+
+class AppSource(AppDraft):
     lifetime_seconds: Annotated[int, Field(ge=1, le=limits.APP_LIFETIME_SECONDS_MAX, strict=True)] | None = Field(
         None, description="It stops by itself this long after this request. Without it, the app has no end."
     )
@@ -66,6 +70,40 @@ class ChangedApp(App):
     queries: QueryChanges
 
 
+class CheckedApp(BaseModel):
+    inputs: list[str]
+    outputs: list[str]
+    exports: list[str]
+    warnings: list[AppWarning]
+    queries: QueryChanges = Field(description="What a deploy would do to the app of this name, if there is one.")
+    plan: str = Field(description="As `cepaas explain` prints it. It is for people, and its wording may change.")
+
+
+class StepFigures(BaseModel):
+    label: str
+    waiting: int = Field(description="The partial matches that need this step next.")
+    expired: int = Field(description="Those that ran out of `within` here.")
+
+
+class QueryFigures(BaseModel):
+    name: str
+    line: int
+    kind: str
+    reads: list[str] = Field(description="Streams, then tables.")
+    writes: str | None
+    events_in: int = Field(description="On the streams that it reads, before any filter.")
+    events_out: int
+    held: int = Field(description="About how many events, matches and rows.")
+    seconds: float = Field(description="An estimate of its CPU time since the engine last started.")
+    steps: list[StepFigures] = Field(description="Of a pattern or a sequence.")
+
+
+class AppFigures(BaseModel):
+    version: int | None = Field(description="That they are of. Null until the engine has started the app.")
+    measured: datetime | None = Field(description="They are measured only while the app has something to do.")
+    queries: list[QueryFigures]
+
+
 class AppVersionSummary(BaseModel):
     version: int
     language: str
@@ -104,6 +142,25 @@ def show_outcome(outcome: Outcome) -> ChangedApp:
     answer = ChangedApp(**dict(show(outcome.app)), queries=queries)
     answer.warnings += [AppWarning(**advice._asdict()) for advice in outcome.warnings]
     return answer
+
+
+def show_review(review: Review) -> CheckedApp:
+    return CheckedApp(
+        inputs=list(review.plan.inputs),
+        outputs=list(review.plan.outputs),
+        exports=list(review.plan.exports),
+        warnings=[AppWarning(**advice._asdict()) for advice in review.warnings],
+        queries=QueryChanges.model_validate(review.changes, from_attributes=True),
+        plan=review.explanation,
+    )
+
+
+def show_figures(figures: Figures) -> AppFigures:
+    return AppFigures(
+        version=figures.version,
+        measured=None if figures.measured_ms is None else instant(figures.measured_ms),
+        queries=[QueryFigures.model_validate(query, from_attributes=True) for query in figures.queries],
+    )
 
 
 def summarise_version(row: AppVersion) -> AppVersionSummary:

@@ -89,7 +89,7 @@ def list_events(tenant: Id, window: Paging, wanted: Wanted, core: Core, app: _Ap
     return Response(msgspec.json.encode({"items": items, "next": page.cursor}), media_type="application/json")
 
 
-@router.get("/events/export", openapi_extra=needs(Right.READ), **exporting.DOWNLOAD)
+@router.get("/events/export", openapi_extra=needs(Right.READ, audited=True), **exporting.DOWNLOAD)
 def export_events(
     tenant: Id, wanted: Wanted, core: Core, app: _App = "", file_format: exporting.Format = "jsonl"
 ) -> Response:
@@ -106,7 +106,7 @@ def list_dead_letters(tenant: Id, window: Paging, wanted: Wanted, core: Core) ->
     return Page[DeadLetter].of(service.dead_letters(core.database, tenant, window, wanted), _show)
 
 
-@router.get("/dead-letters/export", openapi_extra=needs(Right.READ), **exporting.DOWNLOAD)
+@router.get("/dead-letters/export", openapi_extra=needs(Right.READ, audited=True), **exporting.DOWNLOAD)
 def export_dead_letters(tenant: Id, wanted: Wanted, core: Core, file_format: exporting.Format = "jsonl") -> Response:
     """All that match, as one file."""
     pages = partial(service.dead_letters, core.database, tenant, wanted=wanted)

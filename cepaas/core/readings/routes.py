@@ -31,7 +31,7 @@ def list_readings(tenant: Id, window: Paging, wanted: Wanted, core: Core) -> Res
     return Response(msgspec.json.encode({"items": items, "next": cursor}), media_type="application/json")
 
 
-@router.get("/export", openapi_extra=needs(Right.READ), **exporting.DOWNLOAD)
+@router.get("/export", openapi_extra=needs(Right.READ, audited=True), **exporting.DOWNLOAD)
 def export_readings(tenant: Id, wanted: Wanted, core: Core, file_format: exporting.Format = "jsonl") -> Response:
     """All that match, as one file. `cepaas run` replays the JSON Lines."""
     if file_format == "jsonl":

@@ -19,12 +19,17 @@ from cepaas.settings import Settings
 from cepaas.store import credentials
 
 RIGHT_KEY = "x-right"
+_AUDITED_KEY = "x-audited"
 _TRAFFIC = {Right.PUBLISH, Right.CHECK_IN}  # devices at their work, which is not a change to audit
 
 
-def needs(right: Right) -> dict[str, Any]:
-    """A route's `openapi_extra`. The guard reads it from there, so the document cannot say otherwise."""
-    return {RIGHT_KEY: right.name.lower(), "security": [{"bearer": []}, {"device": []}]}
+def needs(right: Right, audited: bool | None = None) -> dict[str, Any]:
+    """A route's `openapi_extra`. The guard reads it from there, so the document cannot say otherwise.
+
+    Changes are audited and reads are not, unless `audited` says otherwise.
+    """
+    extra = {RIGHT_KEY: right.name.lower(), "security": [{"bearer": []}, {"device": []}]}
+    return extra if audited is None else {**extra, _AUDITED_KEY: audited}
 
 
 class PublicRoute(APIRoute):
@@ -44,14 +49,14 @@ class PublicRoute(APIRoute):
 class GuardedRoute(APIRoute):
     """A route that needs a right and, if its path has a `{tenant}`, a caller who reaches that tenant.
 
-    It writes changes and refusals to the audit log.
+    It writes changes, exports and refusals to the audit log.
     """
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         assert self.openapi_extra, f"{self.path} must say what right it needs"
         right = Right[self.openapi_extra[RIGHT_KEY].upper()]
         handle = super().get_route_handler()
-        is_change = self.methods != {"GET"} and right not in _TRAFFIC
+        is_audited = self.openapi_extra.get(_AUDITED_KEY, self.methods != {"GET"} and right not in _TRAFFIC)
 
         async def audited(request: Request) -> Response:
             body = await request.body() if self.body_field else b""
@@ -71,7 +76,7 @@ class GuardedRoute(APIRoute):
             try:
                 await run_in_threadpool(_admit, request, right)
                 bounded = await bodies.as_json(request) if self.body_field else request
-                response = await (audited if is_change else handle)(bounded)
+                response = await (audited if is_audited else handle)(bounded)
             except Refusal as refusal:
                 trail.note_refusal(request.app.state.context, request, self.name, request.state.caller, refusal)
                 raise

@@ -12,6 +12,7 @@ from cepaas.store import audit
 
 # Bodies hold passwords, PINs and network keys, so the log names their fields and quotes only these.
 _QUOTED_FIELDS = frozenset({"role", "kind", "type", "ownership", "owner", "group", "groups", "device", "language"})
+_QUOTED_FILTERS = frozenset({"since", "until", "device", "stream", "app", "format"})
 
 
 def address_of(request: Request) -> str | None:
@@ -30,6 +31,11 @@ def note_refusal(context: Context, request: Request, action: str, caller: Princi
     context.refusals.note(entry)
 
 
+def describe(request: Request, change: str) -> None:
+    """For a route whose change the names of its fields would not describe."""
+    request.state.change = change
+
+
 def record_change(
     context: Context, request: Request, action: str, caller: Principal, body: bytes, response: Response | None
 ) -> None:
@@ -39,6 +45,10 @@ def record_change(
         f"{name}={value}" if name in _QUOTED_FIELDS and not isinstance(value, dict) else name
         for name, value in _fields(body).items()
     ]
+    if change := getattr(request.state, "change", None):
+        details = [change]
+    elif request.method == "GET":  # an export, and these say of what
+        details = [f"{name}={value}" for name, value in request.query_params.items() if name in _QUOTED_FILTERS]
     if response is None:
         details.insert(0, "not confirmed")
     else:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import JSON, ForeignKey, UniqueConstraint
+from sqlalchemy import JSON, ForeignKey, Index, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column
 
 from cepaas.store.models.base import NEVER_REUSE_SERIALS, Base, Listed, now_ms
@@ -50,6 +50,51 @@ class AppVersion(Listed):
     author: Mapped[str]
     restores: Mapped[int | None]  # the version that a rollback copied
     created_ms: Mapped[int] = mapped_column(default=now_ms)
+
+
+class AppTable(Listed):
+    """A table as the app's current version defines it. One that is defined anew is another row."""
+
+    __tablename__ = "app_tables"
+    __table_args__ = (UniqueConstraint("tenant", "app", "name"), NEVER_REUSE_SERIALS)
+
+    tenant: Mapped[str] = mapped_column(ForeignKey("tenants.id"))
+    app: Mapped[str]
+    name: Mapped[str]
+    columns: Mapped[list[list[str]]] = mapped_column(JSON)  # a name and a type each
+    primary_key: Mapped[list[int]] = mapped_column(JSON)
+    defined_sequence: Mapped[int]  # of the deploy that brought it
+    edited_sequence: Mapped[int] = mapped_column(default=0)  # of its latest edit
+    rows_coming: Mapped[int] = mapped_column(default=0)  # at most, from the edits since the copy was last current
+    # The engine's: its copy has this many rows, and shows the edits up to this one.
+    rows: Mapped[int] = mapped_column(default=0)
+    reached_sequence: Mapped[int] = mapped_column(default=0)
+
+
+class TableRow(Base):
+    """The engine's copy of a row. The log and the checkpoints are what counts."""
+
+    __tablename__ = "table_rows"
+    __table_args__ = (Index(None, "app_table", "key"),)
+
+    app_table: Mapped[int] = mapped_column(ForeignKey("app_tables.serial", ondelete="CASCADE"), primary_key=True)
+    serial: Mapped[int] = mapped_column(primary_key=True)  # the engine's, within the table
+    key: Mapped[bytes]  # see `app_state.key_of`
+    document: Mapped[bytes]
+
+
+class AppFigures(Base):
+    """The engine's latest report on an app's queries."""
+
+    __tablename__ = "app_figures"
+
+    app: Mapped[int] = mapped_column(
+        ForeignKey("apps.serial", ondelete="CASCADE"), primary_key=True, autoincrement=False
+    )
+    version: Mapped[int]
+    measured_ms: Mapped[int]
+    format_version: Mapped[int]
+    document: Mapped[bytes]
 
 
 class PendingChange(Base):

@@ -22,6 +22,7 @@ def upgrade() -> None:
     _create_throttles()
     _create_acceptances()
     _create_agreements()
+    _create_app_tables()
     _create_app_versions()
     _create_apps()
     _create_authorities()
@@ -34,6 +35,7 @@ def upgrade() -> None:
     _create_quotas()
     _create_retentions()
     _create_users()
+    _create_app_figures()
     _create_commands()
     _create_compliance()
     _create_credentials()
@@ -41,6 +43,7 @@ def upgrade() -> None:
     _create_device_requests()
     _create_known_addresses()
     _create_sensors()
+    _create_table_rows()
 
 
 def _create_audit() -> None:
@@ -224,6 +227,40 @@ def _create_agreements() -> None:
         sa.ForeignKeyConstraint(["tenant"], ["tenants.id"], name="fk_agreements_tenant"),
         sa.PrimaryKeyConstraint("serial", name="pk_agreements"),
         sa.UniqueConstraint("tenant", "version", name="uq_agreements_tenant_version"),
+        sqlite_autoincrement=True,
+    )
+
+
+def _create_app_figures() -> None:
+    op.create_table(
+        "app_figures",
+        sa.Column("app", _SERIAL, autoincrement=False, nullable=False),
+        sa.Column("version", sa.BigInteger(), nullable=False),
+        sa.Column("measured_ms", sa.BigInteger(), nullable=False),
+        sa.Column("format_version", sa.BigInteger(), nullable=False),
+        sa.Column("document", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(["app"], ["apps.serial"], name="fk_app_figures_app", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("app", name="pk_app_figures"),
+    )
+
+
+def _create_app_tables() -> None:
+    op.create_table(
+        "app_tables",
+        sa.Column("serial", _SERIAL, nullable=False),
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("app", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("columns", sa.JSON(), nullable=False),
+        sa.Column("primary_key", sa.JSON(), nullable=False),
+        sa.Column("defined_sequence", sa.BigInteger(), nullable=False),
+        sa.Column("edited_sequence", sa.BigInteger(), nullable=False),
+        sa.Column("rows_coming", sa.BigInteger(), nullable=False),
+        sa.Column("rows", sa.BigInteger(), nullable=False),
+        sa.Column("reached_sequence", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["tenant"], ["tenants.id"], name="fk_app_tables_tenant"),
+        sa.PrimaryKeyConstraint("serial", name="pk_app_tables"),
+        sa.UniqueConstraint("tenant", "app", "name", name="uq_app_tables_tenant_app_name"),
         sqlite_autoincrement=True,
     )
 
@@ -630,3 +667,18 @@ def _create_sensors() -> None:
         sa.PrimaryKeyConstraint("device", "id", name="pk_sensors"),
     )
     op.create_index("ix_sensors_tenant_type", "sensors", ["tenant", "type"])
+
+
+def _create_table_rows() -> None:
+    op.create_table(
+        "table_rows",
+        sa.Column("app_table", _SERIAL, nullable=False),
+        sa.Column("serial", sa.BigInteger(), nullable=False),
+        sa.Column("key", sa.LargeBinary(), nullable=False),
+        sa.Column("document", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["app_table"], ["app_tables.serial"], name="fk_table_rows_app_table", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("app_table", "serial", name="pk_table_rows"),
+    )
+    op.create_index("ix_table_rows_app_table_key", "table_rows", ["app_table", "key"])
