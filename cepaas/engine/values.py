@@ -16,6 +16,7 @@ from cepaas.language.expressions import (
     Arithmetic,
     Call,
     Captured,
+    Collected,
     Comparison,
     Constant,
     Convert,
@@ -45,6 +46,7 @@ class Values:
     aggregated: Sequence[str] = ()
     selected: Mapping[int, str] = field(default_factory=dict)
     stored: str = ""  # the table's row
+    collected: Callable[[int], str] | None = None  # capture: the list of all its events
 
     def test(self, condition: Expression | None) -> str | None:
         return None if condition is None else self._test(condition)
@@ -71,6 +73,9 @@ class Values:
                 return f"list(dict.fromkeys([{', '.join(chosen)}]))"
             case Captured():
                 return self._captured(expression)
+            case Collected(_, capture, column):
+                assert self.collected is not None
+                return f"[each[{VALUES + column}] for each in {self.collected(capture)}]"
             case Aggregated(_, slot):
                 return self.aggregated[slot]
             case Selected(_, column):
@@ -175,6 +180,9 @@ class Values:
     def _call(self, call: Call) -> str:
         helper, constant = self.code.helper, self.code.constant
         match call.function, call.arguments:
+            case "eventTimestamp", (event,):
+                name = self.code.variable()
+                return f"({name}[{TS}] if ({name} := {self.value(event)}) else None)"
             case "eventTimestamp", _:
                 return self.ts
             case "currentTimeMillis", _:

@@ -46,6 +46,14 @@ class Captured(Expression):
 
 
 @dataclass(frozen=True, slots=True)
+class Collected(Expression):
+    """One attribute of all the events that a count took, as a list."""
+
+    capture: int
+    column: int
+
+
+@dataclass(frozen=True, slots=True)
 class Selected(Expression):
     """An attribute of the output row, as `having` sees it."""
 

@@ -16,6 +16,13 @@ def converted(value: Expression, to: Type) -> Expression:
     return Convert(to, (value,))
 
 
+def widens(given: Type, to: Type) -> bool:
+    """Whether a value of one type can stand where the other is wanted."""
+    if given in NUMERIC and to in NUMERIC:
+        return NUMERIC.index(given) <= NUMERIC.index(to)
+    return to in (given, Type.OBJECT)
+
+
 def widened(values: Sequence[Expression]) -> tuple[Expression, ...]:
     """Numbers in their widest type: int, long, float, double."""
     widest = max((value.type for value in values), key=NUMERIC.index)
@@ -44,6 +51,11 @@ def comparison(at: Position, operator: str, left: Expression, right: Expression)
 def logic(at: Position, operator: Literal["and", "or", "not"], operands: Sequence[Expression]) -> Expression:
     hint = 'put the whole comparison in brackets, as in "not (hr > 100)"' if operator == "not" else ""
     return Logic(Type.BOOL, tuple(condition(at, f'"{operator}"', operand, hint) for operand in operands), operator)
+
+
+def never_null(value: Expression) -> Expression:
+    """A condition that is false where it would be null."""
+    return Logic(Type.BOOL, (value,), "and") if value.type is Type.BOOL else value
 
 
 def condition(at: Position, user: str, value: Expression, hint: str = "") -> Expression:

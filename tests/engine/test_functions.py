@@ -2,13 +2,14 @@ import json
 import re
 import sqlite3
 import sys
+from datetime import datetime, timedelta, timezone
 from pathlib import Path
 from random import Random
 
 import pytest
 
 from cepaas.language import QueryError, parse
-from cepaas.language.functions import extensions, regexes, registry
+from cepaas.language.functions import date_patterns, extensions, regexes, registry
 
 from .driving import drive
 
@@ -32,8 +33,11 @@ def test_the_examples_of_the_manual(expression, result):
 
 
 def test_the_manual_lists_every_signature():
-    listed = re.findall(r"`([\w:]+)\(([a-z?*, ]*)\) → (\w+)`", DOCS)
-    assert set(listed) == {(each.name, ", ".join(each.takes.split()), each.returns) for each in registry.SIGNATURES}
+    rows = re.findall(r"^\| (`.+`) \| ([a-zT?*, ]+) \| (\w+) \|$", DOCS, re.MULTILINE)
+    listed = {(name.strip("`"), takes, gives) for names, takes, gives in rows for name in names.split(", ")}
+    assert listed == {
+        (each.name, ", ".join(each.takes.split()) or "nothing", each.returns) for each in registry.SIGNATURES
+    }
     assert len(EXAMPLES) > 20
 
 
@@ -42,8 +46,8 @@ def test_no_value_makes_a_function_raise_or_change_its_type(signature):
     texts = ["", "a", "(", "(a)?", "$9", "\\", "\ud800", "é\0", "dd dd", "year", "day", "yyyy", "0001", "'", "%"]
     texts += ["2024-02-29 01:02:03.004", "9999-12-31 23:59:59.999"]
     doubles = [0.0, -1.0, 0.5, 1e308, float("inf"), float("nan")]
-    pools = {"int": [0, -1, 1, 2**31 - 1], "long": [0, -1, 2**63 - 1], "double": doubles, "float": doubles}
-    kinds = {"string": str, "int": int, "long": int, "double": float, "bool": bool, "object": list}
+    pools = {"int": [0, -1, 1, 2, 16, 2**31 - 1], "long": [0, -1, 2**63 - 1], "double": doubles, "float": doubles}
+    kinds = {"string": str, "int": int, "long": int, "double": float, "bool": bool, "object": list, "T": str}
     random = Random(1)
     for _ in range(200):
         words = signature.takes.split()
@@ -74,7 +78,29 @@ def test_past_a_limit_the_result_is_null():
     assert value("str:repeat(like, 2000000000)") is None
     assert value("str:concat(str:repeat('a', 65536), 'a')") is None
     assert value("str:replaceAll(like, 'a', like)", "a" * 1000) is None
-    assert value("regex:find('a{900}', str:repeat('b', 60000))") is None
+    assert value("regex:find('a{900}', str:repeat('b', 60000))") is False
+    assert value("str:fillTemplate(str:repeat('{{1}}', 10000), like)", "a" * 1000) is None
+    assert run("S#window.lengthBatch(10001) select str:groupConcat(like) as v", [{"like": "a"}] * 10_001) == [None]
+
+
+@pytest.mark.parametrize("pattern", ["(", "(a{999}){999}", r"\pL{999}", "a" * 1001])
+def test_a_pattern_from_a_reading_that_is_bad_or_too_large_matches_nothing(pattern):
+    assert value("regex:find(like, 'a')", pattern) is False
+
+
+def test_dates_are_read_as_they_are_written():
+    random = Random(1)
+    patterns = (
+        "yyyyMMddHHmmssSSS",
+        "EEEE, d MMMM y 'at' h:m:s.SSS a z",
+        "yyyy-MM-dd'T'HH:mm:ss.SSSXXX",
+        "MMM d y H m s SSS Z",
+    )
+    for _ in range(200):
+        zone = timezone(timedelta(minutes=random.randrange(-720, 720, 15)))
+        moment = datetime(100, 2, 1, tzinfo=zone) + timedelta(milliseconds=random.randrange(3 * 10**14))
+        for pattern in patterns:
+            assert date_patterns.read(date_patterns.write(moment, pattern), pattern, zone) == moment, pattern
 
 
 @pytest.mark.parametrize(
@@ -87,6 +113,12 @@ def test_past_a_limit_the_result_is_null():
         ("time:dateFormat(0, 'YYYY')", "yyyy"),
         ("time:extract(0, 'fortnight')", "no unit"),
         ("str:upper(x)", "write str:upper(string)"),
+        ("str:uper(like)", 'did you mean "str:upper"'),
+        ("log(like)", "S#log("),
+        ("eventTimestamp(x)", "an event of a pattern"),
+        ("math:percentile(x, 0)", "above 0"),
+        ("previous(createSet(x))", "cannot take an object"),
+        ("time:currentTimestamp('../PST')", "Europe/Madrid"),
         ("x like 'a'", "cannot take (double, string)"),
     ],
 )
@@ -100,6 +132,12 @@ def test_a_union_follows_its_window(seed):
     rows = [{"like": name} for name in "aabcc"]
     sets = run("S#window.length(2) select unionSet(createSet(like)) as v", rows, Random(seed))
     assert sets == [["a"], ["a"], ["a", "b"], ["b", "c"], ["c"]]
+
+
+def test_a_series_of_texts_that_look_like_numbers_survives_snapshots():
+    rows = [{"like": name} for name in ["0x1", "ff", None] * 20]
+    texts = run("S#window.length(3) select str:groupConcat(like, ' ', false, 'DESC') as v", rows, Random(1))
+    assert texts == ["0x1", *["ff 0x1"] * 59]
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from functools import partial
 
 from cepaas.language import limits, operators
 from cepaas.language.errors import Position, suggest
-from cepaas.language.expressions import Call, Constant, Expression
+from cepaas.language.expressions import Call, Captured, Constant, Expression
 from cepaas.language.plan import Aggregate
 from cepaas.language.schema import INTEGRAL, NUMERIC, Type
 
@@ -71,7 +71,7 @@ def _convert(use: Use) -> Expression:
 
 def _cast(use: Use) -> Expression:
     value, to = _target_type(use)
-    if value.type is to or to is Type.OBJECT:
+    if operators.widens(value.type, to):
         return operators.converted(value, to)
     if value.type is not Type.OBJECT:
         raise use.at.error("type", f"a {value.type} cannot be cast to {to}; write convert(value, '{to}')")
@@ -86,6 +86,20 @@ def _extreme(use: Use) -> Expression:
     use.expect("value, other", 1, limits.ATTRIBUTES_MAX)
     use.numbers()
     return Call(use.common_type(use.arguments), use.arguments, use.name)
+
+
+def _event_timestamp(use: Use) -> Expression:
+    use.expect("e1", 0, 1)
+    if not all(isinstance(event, Captured) and event.column is None for event in use.arguments):
+        raise use.at.error("type", "eventTimestamp takes nothing, or an event of a pattern or a join, as in e1")
+    return Call(Type.LONG, use.arguments, use.name)
+
+
+def _parsed(to: Type, use: Use) -> Expression:
+    (text,) = use.expect("text", 1)
+    if text.type is not Type.STRING:
+        raise use.at.error("type", f"{use.name} needs a string but found {text.type}; write convert(value, '{to}')")
+    return operators.converted(text, to)
 
 
 def _without_arguments(result: Type, use: Use) -> Expression:
@@ -106,9 +120,11 @@ FUNCTIONS: dict[str, Callable[[Use], Expression]] = {
     "instanceOfString": partial(_instance_of, Type.STRING),
     "maximum": _extreme,
     "minimum": _extreme,
-    "eventTimestamp": partial(_without_arguments, Type.LONG),
+    "eventTimestamp": _event_timestamp,
     "currentTimeMillis": partial(_without_arguments, Type.LONG),
     "UUID": partial(_without_arguments, Type.STRING),
+    "str:coalesce": _coalesce,
+    **{f"math:parse{kind.title()}": partial(_parsed, kind) for kind in NUMERIC},
 }
 
 

@@ -1,6 +1,7 @@
 """`regex:` functions and `like`, on RE2, which never backtracks."""
 
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -36,29 +37,42 @@ def _affordable(pattern: str, text: str, searches: int = 1) -> Any:
     return regex
 
 
+def _matches_in(pattern: str, text: str) -> Iterator[Any]:
+    for count, match in enumerate(_affordable(pattern, text).finditer(text), 1):
+        _affordable(pattern, text, count)  # each search may read on to the end of the text
+        yield match
+
+
 def _find(pattern: str, text: str, start: int = 0) -> bool | None:
     return _affordable(pattern, text).search(text, start) is not None if 0 <= start <= len(text) else None
 
 
-def group(pattern: str, text: str, number: int) -> str | None:
+def group(pattern: str, text: str, number: int, unmatched: str | None = None) -> str | None:
     match = _affordable(pattern, text).search(text)
-    return match.group(number) if match and number >= 0 else None
+    if match is None:
+        return unmatched
+    return match.group(number) if number >= 0 else None
 
 
 def split(text: str, pattern: str, index: int) -> str | None:
     """One of the parts between matches."""
     if index < 0:
         return None
-    parts: list[str] = _affordable(pattern, text, index + 1).split(text, index + 1)
-    return parts[:: compiled(pattern).groups + 1][index]
+    start, parts = 0, 0
+    for match in _matches_in(pattern, text):
+        if match.end() == 0:  # as in Java, an empty match at the start splits nothing off
+            continue
+        if parts == index:
+            return text[start : match.start()]
+        start, parts = match.end(), parts + 1
+    return text[start:] if parts == index else None
 
 
 def replace(text: str, pattern: str, replacement: str, most: int = -1) -> str:
     """As in Java, `$1` stands for a group, and a backslash makes the next character plain."""
     pieces = re.findall(r"\$([0-9])|\\?(.[^$\\]*)", replacement, re.DOTALL)
     result, end = "", 0
-    for count, match in enumerate(_affordable(pattern, text).finditer(text), 1):
-        _affordable(pattern, text, count)  # each search may read on to the end of the text
+    for count, match in enumerate(_matches_in(pattern, text), 1):
         if count * len(pieces) > STEPS_MAX // 100:
             raise ValueError("too many replacements")
         groups = tuple(match.group(number) or "" for number in range(match.re.groups + 1))
@@ -81,7 +95,7 @@ def _like_pattern(pattern: str) -> str:
     return compiled_form
 
 
-def _matches(pattern: str, text: str) -> bool:
+def matches(pattern: str, text: str) -> bool:
     return _affordable(pattern, text).fullmatch(text) is not None
 
 
@@ -90,7 +104,7 @@ def _looking_at(pattern: str, text: str) -> bool:
 
 
 def _like(text: str, pattern: str) -> bool:
-    return _matches(_like_pattern(pattern), text)
+    return matches(_like_pattern(pattern), text)
 
 
 LIKE = Signature("like", "string string", "bool", _like, {1: _like_pattern})
@@ -98,5 +112,5 @@ SIGNATURES = (
     Signature("regex:find", "string string int?", "bool", _find, {0: compiled}),
     Signature("regex:group", "string string int", "string", group, {0: compiled}),
     Signature("regex:lookingAt", "string string", "bool", _looking_at, {0: compiled}),
-    Signature("regex:matches", "string string", "bool", _matches, {0: compiled}),
+    Signature("regex:matches", "string string", "bool", matches, {0: compiled}),
 )

@@ -4,11 +4,15 @@ from collections.abc import Callable
 from functools import partial
 
 from cepaas.language.expressions import Expression
-from cepaas.language.functions import core, dates, extensions, maths, regexes, strings
+from cepaas.language.functions import core, dates, extensions, maths, regexes, series, strings
 from cepaas.language.functions.core import Use
 from cepaas.language.functions.signatures import Signature, applied
 from cepaas.language.plan import Aggregate
 from cepaas.language.schema import Type
+
+
+def _set_of(value: object) -> list[object] | None:
+    return None if isinstance(value, list | dict) else [value]
 
 
 def _size(members: object) -> int | None:
@@ -16,8 +20,9 @@ def _size(members: object) -> int | None:
 
 
 SIGNATURES = (
-    Signature("createSet", "object", "object", lambda value: None if isinstance(value, list | dict) else [value]),
+    Signature("createSet", "object", "object", _set_of, takes_null=True),
     Signature("sizeOfSet", "object", "int", _size, takes_null=True),
+    Signature("nullIf", "T T*", "T", lambda value, *sentinels: None if value in sentinels else value, takes_null=True),
     *strings.SIGNATURES,
     *maths.SIGNATURES,
     *dates.SIGNATURES,
@@ -44,7 +49,7 @@ def aggregate(name: str) -> Callable[[Use], Aggregate] | None:
 
 
 def names() -> list[str]:
-    return [*core.AGGREGATES, "unionSet", *_FUNCTIONS, *extensions.installed()]
+    return [*core.AGGREGATES, "unionSet", *series.AGGREGATES, *_FUNCTIONS, *extensions.installed()]
 
 
 def _aggregate(takes: str, returns: str, use: Use) -> Aggregate:

@@ -7,14 +7,17 @@ from typing import Any
 from cepaas.language import operators
 from cepaas.language.expressions import Applied, Constant, Expression
 from cepaas.language.functions.core import Use
-from cepaas.language.schema import NUMERIC, Type
+from cepaas.language.schema import Type
 
 TEXT_CHARACTERS_MAX = 65_536
 
 
 @dataclass(frozen=True, slots=True)
 class Signature:
-    """`takes` names types, as in "string int?". A `?` marks one as optional, and a `*` repeats the last."""
+    """`takes` names types, as in "string int?". A `?` marks one as optional, and a `*` repeats the last.
+
+    `text` is any value, as convert() writes it, and `T` is the type of the first argument.
+    """
 
     name: str
     takes: str
@@ -26,7 +29,7 @@ class Signature:
 
     def fitted(self, arguments: Sequence[Expression]) -> tuple[Expression, ...] | None:
         """The arguments in the types that `compute` wants, if they can be."""
-        words = self.takes.split()
+        words = self.takes.replace("T", arguments[0].type if arguments else "object").split()
         if words and words[-1].endswith("*"):
             words += words[-1:] * (len(arguments) - len(words))
         if not sum(not word.endswith("?") for word in words) <= len(arguments) <= len(words):
@@ -45,14 +48,12 @@ class Signature:
 
 
 def _fitted(argument: Expression, wanted: str) -> Expression | None:
-    if wanted == "text":  # any value, as convert() writes it
+    if wanted == "text":
         return operators.converted(argument, Type.STRING)
-    given, to = argument.type, Type(wanted)
-    widens = given in NUMERIC and to in NUMERIC and NUMERIC.index(given) < NUMERIC.index(to)
-    return operators.converted(argument, to) if given is to or widens or to is Type.OBJECT else None
+    return operators.converted(argument, Type(wanted)) if operators.widens(argument.type, Type(wanted)) else None
 
 
-def applied(signatures: Sequence[Signature], use: Use) -> Expression:
+def applied(signatures: Sequence[Signature], use: Use) -> Applied:
     """The call by the first signature that fits."""
     for signature in signatures:
         if (arguments := signature.fitted(use.arguments)) is None:
@@ -64,14 +65,15 @@ def applied(signatures: Sequence[Signature], use: Use) -> Expression:
                 except ValueError as error:
                     raise use.at.error("invalid", f"{use.name}: {error}") from None
         clock = (use.clock(),) if signature.takes_clock else ()
-        return Applied(Type(signature.returns), (*clock, *arguments), use.name, signature.call)
+        result = arguments[0].type if signature.returns == "T" else Type(signature.returns)
+        return Applied(result, (*clock, *arguments), use.name, signature.call)
     forms = " or ".join(f"{use.name}({', '.join(each.takes.split())})" for each in signatures)
     found = ", ".join(argument.type for argument in use.arguments[:10])
     raise use.at.error("type", f"{use.name} cannot take ({found}); write {forms}")
 
 
-def joined(parts: Sequence[str]) -> str:
+def joined(parts: Sequence[str], separator: str = "") -> str:
     """Measures first, so that a text past the limit is never built."""
-    if sum(map(len, parts)) > TEXT_CHARACTERS_MAX:
+    if sum(map(len, parts)) + len(separator) * (len(parts) - 1) > TEXT_CHARACTERS_MAX:
         raise ValueError("the text is too long")
-    return "".join(parts)
+    return separator.join(parts)

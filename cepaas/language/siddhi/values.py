@@ -1,12 +1,12 @@
 """Expression trees to typed expressions."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from cepaas.language import operators
 from cepaas.language.errors import suggest
 from cepaas.language.expressions import Aggregated, Constant, Expression, InTable, IsNull, conjunction
-from cepaas.language.functions import Use, regexes, registry
+from cepaas.language.functions import Use, as_key, regexes, registry, series
 from cepaas.language.functions.signatures import applied
 from cepaas.language.plan import Aggregate, Table
 from cepaas.language.schema import Type
@@ -14,7 +14,7 @@ from cepaas.language.siddhi import literals
 from cepaas.language.siddhi.scopes import Reference, Scope, TableScope
 from cepaas.language.siddhi.syntax import Node
 
-_UNSUPPORTED_FUNCTIONS = ("log", "pol2Cart")
+_STREAM_FUNCTIONS = ("log", "pol2Cart")
 
 
 def qualified_name(node: Node) -> str:
@@ -31,6 +31,9 @@ class Aggregates:
 
     scope: Scope
     slots: dict[Aggregate, int]
+
+    def read(self, aggregate: Aggregate) -> Expression:
+        return Aggregated(aggregate.type, self.slots.setdefault(aggregate, len(self.slots)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,10 +62,8 @@ class Translator:
                 return self.scope.resolve(Reference.of(node))
             case "call", _:
                 return self._call(node)
-            case "is_null", (operand,) if operand.kind == "reference":
-                return IsNull(Type.BOOL, (self.scope.resolve(Reference.of(operand), null_check=True),))
             case "is_null", (operand,):
-                return IsNull(Type.BOOL, (self.value(operand),))
+                return IsNull(Type.BOOL, (self._event(operand),))
             case "signed", (sign, operand) if operand.kind == "NUMBER":
                 return literals.number(operand, sign.text)
             case "signed", (sign, operand):
@@ -73,7 +74,7 @@ class Translator:
                 return operators.comparison(operator.at, operator.text, self.value(left), self.value(right))
             case "like", (text, pattern):
                 matches = applied([regexes.LIKE], Use(node.at, "like", (self.value(text), self.value(pattern))))
-                return operators.logic(node.at, "and", [matches])  # like any comparison, never null
+                return operators.never_null(matches)
             case "negation", (operand,):
                 return operators.logic(node.at, "not", [self.value(operand)])
             case "conjunction", operands:
@@ -95,18 +96,40 @@ class Translator:
         if name == "UUID" and self.aggregates is None:
             raise node.at.error("invalid", "UUID() differs each time that it is read, so it can only be selected")
         if function := registry.function(name):
-            return function(self._use(node, name))
+            return operators.never_null(function(self._use(node, name)))  # as in Siddhi
         if name.lower() in ("and", "or"):  # keywords, so in any case
             name = name.lower()
         if rule := registry.aggregate(name):
-            if self.aggregates is None:
-                message = f'the aggregate {name}() cannot be used here; select it, and test it with "having"'
-                raise node.at.error("invalid", message)
-            aggregate = rule(Translator(self.aggregates.scope)._use(node, name))
-            return Aggregated(aggregate.type, self.aggregates.slots.setdefault(aggregate, len(self.aggregates.slots)))
-        if ":" in name or name in _UNSUPPORTED_FUNCTIONS:
+            aggregates = self._aggregates(node, name)
+            return aggregates.read(rule(Translator(aggregates.scope)._use(node, name)))
+        if of_series := series.AGGREGATES.get(name):
+            aggregates = self._aggregates(node, name)
+            call = applied([of_series.signature], Translator(aggregates.scope)._use(node, name))
+            value, *options = call.arguments
+            if value.type is Type.OBJECT:
+                raise node.at.error(
+                    "type", f"{name} cannot take an object; say what it holds, as in cast(value, 'int')"
+                )
+            return replace(
+                call, arguments=(aggregates.read(Aggregate(of_series.keeps, as_key(value), Type.OBJECT)), *options)
+            )
+        if name in _STREAM_FUNCTIONS:
+            raise node.at.error("invalid", f"{name} is a stream function; write it after the stream, as in S#{name}(…)")
+        hint = suggest(name, registry.names())
+        if ":" in name and not hint.endswith("?"):
             raise node.at.unsupported(f"the function {name}()")
-        raise node.at.error("unknown-name", f'there is no function "{name}"; {suggest(name, registry.names())}')
+        raise node.at.error("unknown-name", f'there is no function "{name}"; {hint}')
+
+    def _aggregates(self, node: Node, name: str) -> Aggregates:
+        if self.aggregates is None:
+            message = f'the aggregate {name}() cannot be used here; select it, and test it with "having"'
+            raise node.at.error("invalid", message)
+        return self.aggregates
 
     def _use(self, node: Node, name: str) -> Use:
-        return Use(node.at, name, tuple(self.value(argument) for argument in arguments_of(node)))
+        read = self._event if name == "eventTimestamp" else self.value
+        return Use(node.at, name, tuple(map(read, arguments_of(node))))
+
+    def _event(self, node: Node) -> Expression:
+        """Where a bare name may stand for a whole event, as it may before `is null`."""
+        return self.scope.resolve(Reference.of(node), null_check=True) if node.kind == "reference" else self.value(node)
