@@ -7,17 +7,19 @@ from cepaas.language import parse
 from tests.conformance import by_stream, same
 from tests.engine import generating
 from tests.engine.driving import drive
+from tests.engine.generating_mixed import MixedApps
 from tests.engine.reference import interpret
 
 APPS = int(os.environ.get("GENERATED_APPS", "200"))
 
 
 @pytest.mark.parametrize("share", range(4))
-def test_generated_apps_agree_with_the_reference_interpreter(share):
+@pytest.mark.parametrize("apps", [generating.Apps, MixedApps])
+def test_generated_apps_agree_with_the_reference_interpreter(apps, share):
     productive = 0
     for seed in range(share, APPS, 4):
         chance = random.Random(seed)
-        source, records = generating.Apps(chance).app(), generating.trace(chance)
+        source, records = apps(chance).app(), generating.trace(chance)
         app, where = parse(source), f"seed {seed}:\n{source}"
         got = drive(app, records)
         if len(got) > 1_000:  # `every` upon `every`: too many for the referee

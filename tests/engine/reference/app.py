@@ -2,23 +2,20 @@ from collections import defaultdict
 from dataclasses import replace
 from itertools import groupby
 
-from cepaas.language.plan import Join, Rows, Scan, Table, is_inner
+from cepaas.language.expressions import Ranges
+from cepaas.language.plan import Faults, Join, Rows, Scan, Table, Trigger, is_inner
 from tests.engine.reference.joins import Joiner, write
 from tests.engine.reference.patterns import Matcher
-from tests.engine.reference.values import Row, aggregate, evaluate
+from tests.engine.reference.rates import Limited
+from tests.engine.reference.sequences import Sequencer
+from tests.engine.reference.triggers import Ticker
+from tests.engine.reference.values import TABLES, Row, aggregate, evaluate
 from tests.engine.reference.windows import RESET, Window
 
 
 def interpret(app, records):
     """The output records, each with the set of its causes, as (stream, id)."""
-    interpreter = Interpreter(app, records[0]["ts"])
-    for record in records:
-        interpreter.advance(record["ts"])
-        if record.get("stream") in app.inputs:
-            values = tuple(record["data"].get(name) for name in app.inputs[record["stream"]].names)
-            row = Row(record["ts"], values, [(record["stream"], record["data"]["id"])], stream=record["stream"])
-            interpreter.deliver([row], None)
-    return interpreter.outputs
+    return Interpreter(app, records[0]["ts"]).run(records)
 
 
 class Interpreter:
@@ -29,14 +26,25 @@ class Interpreter:
         self.keys = defaultdict(dict)
         self.instances = {}
         self.tables = defaultdict(list)
+        self.faults = 0  # that no fault stream has taken
+        TABLES.set(self.tables)
         self.start(None, None)
+
+    def run(self, records):
+        for record in records:
+            self.advance(record["ts"])
+            if (stream := record.get("stream")) in self.app.inputs:
+                values = tuple(record["data"].get(name) for name in self.app.inputs[stream].names)
+                self.deliver([Row(record["ts"], values, [(stream, record["data"]["id"])], stream=stream)], None)
+        return self.outputs
 
     def start(self, partition, key):
         for number, query in enumerate(self.app.queries):
-            if isinstance(query.source, Table):
+            if isinstance(query.source, Table | Faults):
                 continue
             if query.partition is partition and (number, key) not in self.instances:
-                self.instances[number, key] = Instance(query, self.now, self.tables)
+                instance = Instance(query, self.now, self.tables)
+                self.instances[number, key] = Limited(instance, self.now) if query.rate else instance
 
     def advance(self, now):
         while due := [(it.due, *name) for name, it in self.instances.items() if it.due is not None and it.due <= now]:
@@ -47,8 +55,9 @@ class Interpreter:
         self.now, self.firing = now, len(self.app.queries)
 
     def deliver(self, rows, inner_key):
-        stream = rows[0].stream
+        stream, faults_before = rows[0].stream, self.faults
         readers = [(n, q) for n, q in enumerate(self.app.queries) if stream in [s.name for s in q.source.streams]]
+        fault_query = readers.pop()[1] if readers and isinstance(readers[-1][1].source, Faults) else None
         for _, group in groupby(readers, lambda reader: reader[1].partition and reader[1].partition.number):
             queries = list(group)
             for key, run in self.route(queries[0][1].partition, rows, inner_key):
@@ -59,6 +68,11 @@ class Interpreter:
                         window.ahead = self.firing < number
                     for chunk in instance.receive(run, self.now):
                         self.insert(query, chunk, key)
+        if fault_query:
+            count, self.faults = self.faults - faults_before, faults_before
+            fault = replace(rows[-1], values=(*rows[-1].values, "the reason"), stream=fault_query.output.name)
+            for _ in range(count):
+                self.deliver([fault], None)
 
     def route(self, partition, rows, inner_key):
         if partition is None:
@@ -69,15 +83,20 @@ class Interpreter:
         if key is None:
             return [(known, rows) for known in self.keys[partition.number]]
         runs = [(value, list(run)) for value, run in groupby(rows, lambda row: evaluate(key, row, self.now))]
+        if isinstance(key, Ranges):
+            runs = [(label, run) for labels, run in runs for label in labels]
         self.keys[partition.number].update((value, None) for value, _ in runs if value is not None)
         return [(value, run) for value, run in runs if value is not None]
 
     def insert(self, query, rows, key):
         if query.write:
+            stored = self.tables[query.write.table.schema.name]
             for row in rows:
-                write(query.write, self.tables[query.write.table.schema.name], row, self.now)
+                before = len(stored)
+                write(query.write, stored, row, self.now)
+                self.faults += query.write.action == "insert" and len(stored) == before
             return
-        if not is_inner(query.output.name):
+        if query.output.name in self.app.outputs:
             for row in rows:
                 data = dict(zip(query.output.names, row.values, strict=True))
                 self.outputs.append({"stream": row.stream, "ts": row.ts, "data": data, "causes": set(row.causes)})
@@ -88,9 +107,18 @@ class Interpreter:
 class Instance:
     def __init__(self, query, now, tables):
         self.query = query
-        self.window = Window(query.source.window) if isinstance(query.source, Scan) else None
-        self.joiner = Joiner(query.source, tables) if isinstance(query.source, Join) else None
-        self.matcher = None if self.window or self.joiner else Matcher(query.source, now)
+        self.window = self.joiner = self.matcher = None
+        match source := query.source:
+            case Scan():
+                self.window = Window(
+                    source.window, aggregated=bool(query.selection.aggregates) and source.passes is Rows.ALL
+                )
+            case Join():
+                self.joiner = Joiner(source, tables)
+            case Trigger():
+                self.matcher = Ticker(source, now)
+            case _:
+                self.matcher = (Sequencer if source.contiguous else Matcher)(source, now)
         self.windows = [self.window] if self.window else list(self.joiner.windows.values()) if self.joiner else []
         self.groups = defaultdict(list)
         self.ever = defaultdict(list)
@@ -118,6 +146,8 @@ class Instance:
 
     def select(self, chunk, now):
         selection, selected = self.query.selection, {}
+        if self.window and self.query.source.passes is not Rows.ALL:
+            chunk = [(kind, row) for kind, row in chunk if kind is self.query.source.passes]
         for position, (kind, row) in enumerate(chunk):
             if kind is RESET:
                 self.groups.clear()
@@ -128,15 +158,20 @@ class Instance:
                     self.ever[key].append(row)
                 elif self.joiner:
                     self.groups[key] = [old for old in self.groups[key] if old.captures != row.captures]
-                else:
+                elif row in self.groups[key]:
                     self.groups[key].remove(row)
                 if kind in self.query.inserts:
-                    stamped = row if kind is Rows.CURRENT else replace(row, ts=now)
-                    selected[key if selection.aggregates or key else position] = self.output(stamped, key, now)
+                    ts = self.window.stamp(kind, row, now) if self.window else row.ts if kind is Rows.CURRENT else now
+                    output = self.output(replace(row, ts=ts), key, now)
+                    selected[key if selection.aggregates or key else position] = output
+                    if output:  # for an output rate
+                        output.group = key
+                        output.gone = not self.groups[key] if selection.aggregates else kind is Rows.EXPIRED
         rows = [row for row in selected.values() if row]
         for column, descending in reversed(selection.order_by):
-            rows.sort(key=lambda row: row.values[column] if row.values[column] is not None else 0, reverse=descending)
-            rows.sort(key=lambda row: row.values[column] is None)
+            known = [row for row in rows if row.values[column] is not None]
+            known.sort(key=lambda row: row.values[column], reverse=descending)
+            rows = known + [row for row in rows if row.values[column] is None]
         return rows[selection.offset :][: selection.limit]
 
     def output(self, row, key, now):

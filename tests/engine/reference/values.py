@@ -2,13 +2,16 @@ import ctypes
 import math
 import operator
 import statistics
-from dataclasses import dataclass, field
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
 from cepaas.language import expressions as x
 from cepaas.language.schema import Type
+from tests.engine.reference import functions
 
 COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "==": operator.eq}
+TABLES = ContextVar("TABLES")  # the running interpreter's, for `in`
 NARROW = {Type.INT: ctypes.c_int32, Type.LONG: ctypes.c_int64, Type.FLOAT: ctypes.c_float, Type.DOUBLE: ctypes.c_double}
 
 
@@ -46,6 +49,8 @@ def evaluate(expression, row, now, aggregated=(), selected=()):
             if not -len(events) <= index < len(events):
                 return None
             return events[index] if column is None else events[index].values[column]
+        case x.Collected(_, capture, column):
+            return [event.values[column] for event in row.captures[capture]]
         case x.IsNull(_, (operand,)):
             return of(operand) is None
         case x.Logic(_, operands, name):
@@ -59,8 +64,20 @@ def evaluate(expression, row, now, aggregated=(), selected=()):
             return arithmetic(kind, name, *map(of, operands))
         case x.Convert(kind, (operand,)):
             return convert(kind, of(operand))
+        case x.InTable(_, (condition,), table):
+            rows = (replace(row, stored=stored) for stored in TABLES.get()[table])
+            return any(evaluate(condition, each, now, aggregated, selected) for each in rows)
+        case x.Ranges(_, conditions, labels):
+            return tuple(dict.fromkeys(label for label, test in zip(labels, conditions, strict=True) if of(test)))
+        case x.Call(_, _, "currentTimeMillis"):
+            return now
+        case x.Call(_, operands, "eventTimestamp"):
+            event = of(operands[0]) if operands else row
+            return event and event.ts
+        case x.Call(_, (operand, kind), "instanceOf"):
+            return of(operand) is not None and operand.type == kind.value
         case x.Call(_, operands, name):
-            return call(name, [of(operand) for operand in operands], row, now)
+            return functions.call(name, [of(operand) for operand in operands])
     raise NotImplementedError(expression)
 
 
@@ -76,24 +93,16 @@ def arithmetic(kind, name, left, right):
 
 
 def convert(kind, value):
-    if value is None:
-        return None
+    if value is None or kind is Type.OBJECT:
+        return value
+    if kind is Type.BOOL:
+        return value == 1
+    if kind is Type.INT and isinstance(value, float):
+        return int(min(max(value, -(2**31)), 2**31 - 1))
     if kind is Type.STRING:
         assert type(value) is int, "the referee writes only whole numbers as text"
         return str(value)
     return NARROW[kind](int(value) if kind in (Type.INT, Type.LONG) else value).value
-
-
-def call(name, values, row, now):
-    present = [value for value in values if value is not None]
-    return {
-        "ifThenElse": lambda: values[1] if values[0] else values[2],
-        "coalesce": lambda: present[0] if present else None,
-        "maximum": lambda: max(present, default=None),
-        "minimum": lambda: min(present, default=None),
-        "eventTimestamp": lambda: row.ts,
-        "currentTimeMillis": lambda: now,
-    }[name]()
 
 
 def aggregate(function, values):
@@ -103,6 +112,12 @@ def aggregate(function, values):
             return len(values)
         case "distinctCount":
             return len(set(values))
+        case "series" | "lastTwo":
+            return values
+        case "sorted":
+            return sorted(present)
+        case "unionSet":
+            return list(dict.fromkeys(member for members in present for member in members))
         case "and":
             return bool(present) and all(present)
         case "or":
