@@ -31,6 +31,7 @@ class Domains:
         self.idle_ms = self.ahead_ms_max + self.age_ms_max + 1
         self.grace_ms = -NEVER_MS  # on the log's clock
         self.visit_ms = NEVER_MS  # on the log's clock: when `tidy_next` has work
+        self.forgetful: set[int] = set()  # the partitions that have forgotten a key
         self._app = app
         self._lateness_ms = rules.lateness_ms
         self._visits: list[tuple[int, int, Any]] = []  # a heap, of when, partition and key
@@ -103,6 +104,7 @@ class Domains:
         held = self.sweep(domain, log_ms, for_good=expired)
         if expired and not held and domain.next_ms == NEVER_MS and partition != SHARED:
             del self.by_partition[partition][key]
+            self.forgetful.add(partition)
             return
         if expired:
             domain.expires_ms = log_ms + self.idle_ms
@@ -168,7 +170,7 @@ class Domains:
 def _has_periods(query: Query) -> bool:
     """Whether its timers mark out periods, so that the one that is open would be the wrong one for a backlog."""
     source = query.source
-    if not isinstance(source, Scan | Join):
+    if not isinstance(source, Scan | Join) or (isinstance(source, Scan) and source.marks):  # others follow its rows
         return False
     scans = [source] if isinstance(source, Scan) else [side.source for side in source.sides]
     return query.rate is not None or not all(

@@ -4,7 +4,7 @@ Every step happens at a time on the log's clock that the readings alone decide. 
 same however the log is batched.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from heapq import heappop, heappush
 from itertools import groupby
 from typing import Any
@@ -53,7 +53,7 @@ class Driver:
         self.domains.get(SHARED, None, start_ms)
         for timer in timers.pending:
             self._keep_timer(timer)
-        timers.keep = self._keep_timer
+        timers.keep, timers.cancel = self._keep_timer, self._cancel_timers
 
     def feed(self, readings: Sequence[Event]) -> None:
         for reading in readings:
@@ -152,7 +152,8 @@ class Driver:
 
     def _restart(self, domain: Domain, own_ms: int) -> None:
         again = self.domains.rewind(domain, own_ms, self.log_ms)
-        if max(domain.passed_ms, domain.reached_ms) > LONG_AGO_MS:  # a backlog with nothing before it is no backfill
+        # A new key's backlog is no backfill. But a key that was forgotten looks like a new one.
+        if max(domain.passed_ms, domain.reached_ms) > LONG_AGO_MS or domain.partition in self.domains.forgetful:
             domain.backfill_until_ms = max(domain.backfill_until_ms, domain.watermark_ms(self.log_ms))
         domain.reached_ms = min(domain.reached_ms, domain.latest_ms)
         domain.floor_ms = domain.passed_ms = domain.latest_ms
@@ -244,6 +245,10 @@ class Driver:
         heappush(domain.timers, timer)
         if domain is not self._running:
             self._schedule.enter(domain, self.log_ms)
+
+    def _cancel_timers(self, queries: Set[int], key: Any) -> None:
+        assert self._running is not None
+        self.domains.drop_timers(self._running, queries)
 
     # Out of them
 

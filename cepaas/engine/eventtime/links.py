@@ -23,7 +23,7 @@ def awaited(app: App) -> dict[int, set[int]]:
     table_writers = {domain_of(query) for query in app.queries if query.write}
     if len(found) > 1:
         for partition, others in found.items():
-            others |= found.keys() if partition in table_writers else table_writers
+            others.update(found if partition in table_writers else table_writers)
     found[SHARED].discard(SHARED)
     return found
 

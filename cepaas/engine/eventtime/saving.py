@@ -38,6 +38,7 @@ def dump(driver: Driver, events: EventWriter) -> dict[str, Any]:
         "start_ms": driver.start_ms,
         "grace_ms": driver.domains.grace_ms,
         "arrivals": driver.arrivals,
+        "forgetful": sorted(driver.domains.forgetful),
         "streams": _shapes(driver.app),
         "domains": domains,
     }
@@ -71,7 +72,7 @@ def erase(snapshot: dict[str, Any], erased: Callable[[Event], bool], keys_in_use
 
 def successors(old: App, new: App, carried: Mapping[int, int]) -> dict[int, int]:
     """For each partition that keeps its clocks, its number in the old app. Editing its queries does not stop them."""
-    by_keys = {query.partition: domain_of(query) for query in old.queries} | {None: SHARED}
+    by_keys = {query.partition: domain_of(query) for query in old.queries}
     found = {domain_of(query): by_keys[query.partition] for query in new.queries if query.partition in by_keys}
     kept = {domain_of(new.queries[number]): domain_of(old.queries[was]) for number, was in carried.items()}
     return {SHARED: SHARED} | found | kept
@@ -95,6 +96,7 @@ def load(
         heirs = defaultdict(list)
         for partition, was in partitions.items():
             heirs[was].append(partition)
+        driver.domains.forgetful = {heir for was in saved["forgetful"] for heir in heirs[was]}
         for domain in driver.domains:  # creating an instance to load it into may have set some
             driver.domains.drop_timers(domain, carried)
         for row in saved["domains"]:
