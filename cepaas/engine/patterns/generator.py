@@ -55,9 +55,7 @@ class PatternGenerator(Moves):
 
     def receive(self, arrival: Arrival) -> None:
         code, self._now = self._code, arrival.now
-        pools = sorted(
-            (pool for pool in self._pools if pool.capture.stream.name == arrival.stream), key=lambda p: -p.step
-        )
+        pools = self._readers(arrival.stream)
         last_met = self._postpone(pools)
         with code.block("for e in rows") if arrival.chunked else nullcontext():
             if self._clock is not None:
@@ -70,6 +68,11 @@ class PatternGenerator(Moves):
                 for first in (first for first, last in last_met.items() if last is pool):
                     with code.block(f"for m in attempts{first}"):
                         self._enlist_from("m", first)
+
+    def _readers(self, stream: str) -> list[Pool]:
+        """In the order that an event meets them. A forbidden event cannot also complete the other side of an `and`."""
+        pools = [pool for pool in self._pools if pool.capture.stream.name == stream]
+        return sorted(pools, key=lambda pool: (-pool.step, not pool.capture.absent))
 
     def _postpone(self, pools: list[Pool]) -> dict[int, Pool]:
         """A new attempt begins with the next event. Find those that this one could still meet, and the last pool
@@ -189,10 +192,14 @@ class PatternGenerator(Moves):
             code.line(f"{armed} = None")
             if self._begins_with_wait:
                 self._replace_overdue_lead("now")
-            for pool in sorted(waits, key=lambda pool: -pool.step):
-                with code.block(f"while m := {self._silences_name}.next_ended(s, {code.bind(pool, 'pool')}, now, key)"):
-                    self._satisfy(pool, "now")
+            self._end_waits(sorted(waits, key=lambda pool: -pool.step))
             self._watch_lead()
+
+    def _end_waits(self, waits: list[Pool]) -> None:
+        code = self._code
+        for pool in waits:
+            with code.block(f"while m := {self._silences_name}.next_ended(s, {code.bind(pool, 'pool')}, now, key)"):
+                self._satisfy(pool, "now")
 
     @contextmanager
     def _if_live(self, pool: Pool) -> Iterator[None]:

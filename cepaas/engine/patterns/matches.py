@@ -41,7 +41,7 @@ class Matches:
     def steps(self, states: Iterable[State]) -> list[tuple[int, int]]:
         """For each step, how many matches wait there and how many have expired there. Sweep first.
 
-        An attempt that has not begun is not counted. Expiries are not saved: they start from zero at a restart.
+        An attempt that has not begun is not counted. Expiries count from the start of this runtime.
         """
         waiting: list[set[int]] = [set() for _ in self.tally.expired]
         for state in states:

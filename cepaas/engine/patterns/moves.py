@@ -89,22 +89,26 @@ class Moves:
 
     def _break_silence(self, pool: Pool) -> None:
         """The event that must not come has come."""
-        code, step, slot = self._code, self._steps[pool.step], f"m[{pool.slot}]"
-        with code.when(f"{slot} is not True"):
+        with self._code.when(f"m[{pool.slot}] is not True"):
             if pool.step == 0 and pool.waits is not None:
                 self._start_wait("m", pool)
-                code.line("kept.append(m)")
-                return
-            code.line(f"{slot} = False")
-            others = [other for other in step.captures if other is not pool.capture and step.operator == "or"]
-            with code.when(*(f"m[{SLOTS + other.number}] is False" for other in others)):
-                code.line(f"m[{STEP}] = {len(self._steps)}")
-                # Inside an `every` another attempt follows, unless this step begins it: then the repetition is over.
-                first = next(
-                    (later.repeats_from for later in self._steps[pool.step :] if later.repeats_from is not None), None
-                )
-                if first is not None and first < pool.step:
-                    self._repeat(first)
+                self._code.line("kept.append(m)")
+            else:
+                self._cancel(pool)
+
+    def _cancel(self, pool: Pool) -> None:
+        """An absent side has failed, and with it the match, unless an `or` leaves it another."""
+        code, step = self._code, self._steps[pool.step]
+        code.line(f"m[{pool.slot}] = False")
+        others = [other for other in step.captures if other is not pool.capture and step.operator == "or"]
+        with code.when(*(f"m[{SLOTS + other.number}] is False" for other in others)):
+            code.line(f"m[{STEP}] = {len(self._steps)}")
+            # Inside an `every` another attempt follows, unless this step begins it: then the repetition is over.
+            first = next(
+                (later.repeats_from for later in self._steps[pool.step :] if later.repeats_from is not None), None
+            )
+            if first is not None and first < pool.step:
+                self._repeat(first)
 
     def _enter(self, pool: Pool, done: bool = False) -> None:
         """The step takes its first event, so the steps before it stop collecting."""
@@ -143,7 +147,8 @@ class Moves:
         self._code.line(f"m[{STEP}] = {len(self._steps)}")
         if pool.run:
             self._code.line(f"m[{pool.slot}] = {self._collected(pool, f'm[{pool.slot}]', pool.capture.minimum)}")
-        values = Values(self._code, ts=ts, now=self._now, captured=partial(self._slots.captured, "m", len(self._steps)))
+        captured = partial(self._slots.captured, "m", len(self._steps))
+        values = Values(self._code, ts=ts, now=self._now, captured=captured, collected=self._slots.collected)
         self._selector.match(values, self._slots.evidence())
 
     def _repeat(self, first: int) -> None:
@@ -174,10 +179,13 @@ class Moves:
         if not pool.match_key:
             self._code.line(f"s[{pool.waiting}].append({match})", *([f"s[{pool.run.busy_at}] = 0"] if pool.run else []))
             return
-        guards: list[str] = []  # a null equals nothing, so such a match need not wait
+        guards: list[str] = []
         key = self._values(pool, match).key(pool.match_key, guards)
-        with self._code.when(*guards):
-            self._code.line(f"s[{pool.waiting}].setdefault({key}, []).append({match})")
+        if (
+            guards
+        ):  # a null equals nothing: no event looks under None, but the match is counted and expires as others do
+            key = f"{key} if {' and '.join(guards)} else None"
+        self._code.line(f"s[{pool.waiting}].setdefault({key}, []).append({match})")
 
     def _start_wait(self, match: str, pool: Pool) -> None:
         arguments = f"s, {self._code.bind(pool, 'pool')}, {match}, {self._now}, {self._instances.key}"

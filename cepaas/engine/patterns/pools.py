@@ -9,7 +9,8 @@ from cepaas.engine.code import Code
 from cepaas.engine.equalities import varies
 from cepaas.engine.events import Event
 from cepaas.engine.state import Instances
-from cepaas.language.expressions import Captured, Comparison, Expression, Field, conjunction, conjuncts
+from cepaas.language import limits
+from cepaas.language.expressions import Captured, Collected, Comparison, Expression, Field, conjunction, conjuncts
 from cepaas.language.plan import Capture, Pattern, Selection
 
 Match = list[Any]
@@ -49,6 +50,8 @@ def plan_pools(code: Code, pattern: Pattern, selection: Selection, instances: In
     steps = {capture.number: number for number, step in enumerate(pattern.steps) for capture in step.captures}
     captures = list(pattern.captures)
     kept = max([evidence.END, *(abs(read.index) + 1 for read in _reads(pattern, selection))])
+    if any(isinstance(value, Collected) for value in selection.values):
+        kept = max(kept, limits.PATTERN_INDEX_MAX)
 
     def settled(value: Expression, step: int) -> bool:
         """Whether the value is known, and will stay as it is, once a match reaches that step."""

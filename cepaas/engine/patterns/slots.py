@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from cepaas.engine import evidence
 from cepaas.engine.code import Code
 from cepaas.engine.patterns.pools import Pool, event_at, event_in_run
+from cepaas.language import limits
 from cepaas.language.plan import Step
 
 
@@ -29,6 +30,10 @@ class Slots:
             return f"{self.code.helper(event_in_run)}({arguments})", sure
         return (f"{slot}[{index}]" if sure else f"{self.code.helper(event_at)}({slot}, {index})"), sure
 
+    def collected(self, number: int) -> str:
+        """Code for the events of a count in a complete match, as far as an index could reach."""
+        return f"(m[{self.pools[number].slot}] or ())[:{limits.PATTERN_INDEX_MAX}]"
+
     def evidence(self) -> str:
         parts = []
         for pool in self.pools:
@@ -41,7 +46,7 @@ class Slots:
                 )
             elif not capture.minimum:
                 events = f"({events} or ())"
-            if capture.count and not pool.run:
+            if capture.count and not (pool.run and pool.run.kept == evidence.END):
                 events = f"{self.code.helper(evidence.ends)}({events})"
             if capture.stream.name not in self.raw_streams:
                 events = f"{self.code.helper(evidence.behind)}({events})"

@@ -36,7 +36,7 @@ class PatternBuilder:
             self._add_step(node)
         elif node.kind == "every":
             if repeating:
-                raise node.at.unsupported('"every" inside another "every"', "keep one of them")
+                raise node.at.error("invalid", '"every" cannot stand inside another "every"; keep one of them')
             first = len(self._steps)
             self._add(node.children[0], repeating=True)
             if not self._contiguous:
@@ -56,8 +56,10 @@ class PatternBuilder:
             raise node.at.error("limit", f"a pattern may have at most {limits.PATTERN_STEPS_MAX} steps; use a count")
         sides = node.all("capture", "absence")
         for side in node.all("absence"):
-            if self._contiguous:
-                raise side.at.unsupported('"not" in a sequence', 'join the steps with "->"')
+            if self._contiguous and self._steps and all(step.optional for step in self._steps):
+                raise side.at.error(
+                    "invalid", 'this "not" would follow no event; give a step before it a minimum, as "+" does'
+                )
             if not side.find("duration") and not (node.find("AND") and node.find("capture")):
                 raise side.at.error("invalid", 'say how long nothing may come, as in "not Visit for 5 min"')
         first = len(self._labels)

@@ -1,3 +1,4 @@
+from collections import Counter
 from dataclasses import dataclass, field
 from itertools import count
 
@@ -15,6 +16,10 @@ class Attempt:
     silences: dict = field(default_factory=dict)  # for each absent capture: when its wait ends, or whether it did
 
 
+def sides(step):
+    return sorted(step.captures, key=lambda capture: not capture.absent)
+
+
 class Matcher:
     def __init__(self, pattern, now):
         self.pattern = pattern
@@ -23,6 +28,7 @@ class Matcher:
         self.events = 0
         self.clock = None
         self.now = now
+        self.expired = Counter()
         self.lead = self.begin(0)
 
     def begin(self, step, parent=None):
@@ -37,7 +43,7 @@ class Matcher:
     def waiting(self):
         """Later steps first, and at each step in the order of reaching it."""
         for number, step in reversed(list(enumerate(self.pattern.steps))):
-            for capture in step.captures:
+            for capture in sides(step):
                 reached = [attempt for attempt in self.attempts if number in attempt.reached]
                 for attempt in sorted(reached, key=lambda attempt: attempt.reached[number]):
                     if attempt in self.attempts and attempt.furthest <= number:
@@ -54,8 +60,13 @@ class Matcher:
         for attempt in list(self.attempts):
             if None not in (self.pattern.within_ms, attempt.start) and clock - attempt.start > self.pattern.within_ms:
                 self.attempts.remove(attempt)
+                self.expired[max(attempt.reached)] += 1
                 if attempt is self.lead and any(step.repeats_from == 0 for step in self.pattern.steps):
                     self.begin(0)
+
+    def lacking(self):
+        """For each attempt that has begun, the step that it needs next."""
+        return [max(attempt.reached) for attempt in self.attempts if any(attempt.captures) or attempt.silences]
 
     def fire(self, now):
         self.now = now
