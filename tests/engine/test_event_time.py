@@ -77,8 +77,8 @@ def test_a_slow_link_does_not_make_a_reading_late_that_is_within_the_lateness_of
 
 
 def test_a_clock_that_runs_a_little_fast_makes_nobody_late():
-    outputs = run(COPY, reading(0, 40_000, p="fast"), reading(1000, 900), reading(20_000, 17_000))
-    assert [each[0] for each in outputs] == [900, 17_000, 40_000]
+    outputs = run(COPY, reading(0, 25_000, p="fast"), reading(1000, 900), reading(20_000, 17_000))
+    assert [each[0] for each in outputs] == [900, 17_000, 25_000]
 
 
 def test_a_stream_without_a_time_attribute_is_ordered_by_its_arrival():
