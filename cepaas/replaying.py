@@ -106,6 +106,10 @@ class Player:
         for reason, reading in runtime.take_faults():
             self._warn(f'a reading of "{reading[0]}" at {reading[1]} was set aside: {reason}' if reading else reason)
 
+    @property
+    def waiting(self) -> int:
+        return self._runtime.waiting if self._runtime else 0
+
     def report(self) -> list[QueryReport]:
         return (self._runtime or Runtime(self._app, 0)).report(fresh=True)
 

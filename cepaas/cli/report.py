@@ -50,7 +50,7 @@ class Report:
         self.hide_progress()
         print(f"{self._name}{f', line {line}' if line else ''}: {message}", file=sys.stderr)
 
-    def sum_up(self, readings: int, went_back: int) -> None:
+    def sum_up(self, readings: int, went_back: int, waiting: int) -> None:
         if self._notes > MESSAGES_MAX:
             self.say(f"{self._notes - MESSAGES_MAX} more notes are not shown")
         if self.refused:
@@ -62,6 +62,11 @@ class Report:
             self.say(
                 f"note: the time went back in {went_back} {'row' if went_back == 1 else 'rows'}, which ran at the "
                 "latest time seen; sort the file by time to run each at its own"
+            )
+        if waiting:
+            self.say(
+                f"note: {waiting:,} {'event still waits' if waiting == 1 else 'events still wait'} out the lateness, "
+                "as the clock stops at the last record; end with a later one"
             )
 
     def progress(self, bytes_read: int) -> None:

@@ -106,7 +106,8 @@ def _replay(app: App, source: io.FileIO, name: str, options: Options | None, evi
         raise typer.Exit(1) from None
     finally:
         report.hide_progress()
-    report.sum_up(player.readings, player.went_back)
+    on_own_time = app.event_time is not None and options is not None
+    report.sum_up(player.readings, 0 if on_own_time else player.went_back, player.waiting)
     if counts:
         typer.echo(describe_queries(player.report()), err=True)
     if report.refused and not player.readings:

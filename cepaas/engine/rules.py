@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from cepaas.engine.equalities import unwidened
 from cepaas.engine.events import VALUES, Event
-from cepaas.language.expressions import Applied, Call, Comparison, Constant, Convert, Expression, Field, Logic
+from cepaas.language.expressions import Applied, Comparison, Constant, Convert, Expression, Field, Logic
 from cepaas.language.plan import Pattern, Query, Scan
 from cepaas.language.schema import Type
 
@@ -59,10 +59,8 @@ def either(alternatives: list[Demands]) -> Demands:
 
 
 def has_effects(expression: Expression) -> bool:
-    """Whether it can show that it was evaluated: a function may report a fault, and `UUID()` counts its calls."""
-    return any(
-        isinstance(part, Applied) or (isinstance(part, Call) and part.function == "UUID") for part in expression.walk()
-    )
+    """Whether it can show that it was evaluated: a function may report a fault."""
+    return any(isinstance(part, Applied) for part in expression.walk())
 
 
 def _of(condition: Expression | None) -> Demands:
@@ -113,6 +111,7 @@ class RuleIndex:
         """A column is looked at only if `sharers_min` rules are filed under it."""
         self.always: list[int] = []  # the rules that have to see every event
         self.filed: list[int] = []
+        self._rules = rules
         self._values: list[tuple[int, dict[Any, list[int]]]] = []  # by position in the event
         self._ranges: list[tuple[int, _Thresholds, _Thresholds]] = []
         for (column, is_range), sharers in _group(rules, self.always).items():
@@ -144,6 +143,17 @@ class RuleIndex:
                 found += lows.rules[bisect_left(lows.bounds, value) :]
                 found += highs.rules[: bisect_right(highs.bounds, value)]
         return found
+
+    def meets_all(self, rule: int, event: Event) -> bool:
+        """Whether the event also meets the demands that the rule is not filed under."""
+        for column, demand in self._rules[rule].items():
+            value = event[VALUES + column]
+            if isinstance(demand, Outside):
+                if value is None or demand.low < value < demand.high:
+                    return False
+            elif value not in demand:
+                return False
+        return True
 
     def table(self) -> tuple[int, dict[Any, list[int]]] | None:
         """Where one hash answers everything: its position in the event, and all the rules for each value, in order."""

@@ -58,6 +58,11 @@ class Runtime:
             return self._driver.domains.due_ms
         return min(self._timers.heap[0][0], self._sweeper.due_ms)
 
+    @property
+    def waiting(self) -> int:
+        """In event time, how many events wait out the lateness."""
+        return self._driver.waiting if self._driver else 0
+
     def feed(self, events: Sequence[Event]) -> list[Event]:
         """Process events of the app's inputs, whose times never go back, and return what the queries inserted."""
         if self.app.unique:

@@ -1,30 +1,21 @@
-"""Turns payloads into raw events, in the inbox of each app that reads them."""
+"""Turns payloads into raw events, in the inbox of each app that may want them."""
 
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
-from typing import NamedTuple
 
 import msgspec
 
 from cepaas.engine import Event
-from cepaas.formats.payloads import PayloadReader, Refusal, check
+from cepaas.formats.payloads import Refusal, check
 from cepaas.language import links
+from cepaas.language.schema import Schema
 from cepaas.pipeline import origins
+from cepaas.pipeline.agenda import Agenda
+from cepaas.pipeline.audience import Audience, Member
 from cepaas.pipeline.deployment import Deployment
 from cepaas.pipeline.outputs import Document
 from cepaas.queue.records import SERVER_STREAMS, Message, Notice
 
-# Readers keep no state between payloads, so tenants and successive deploys can share them.
-_reader = lru_cache(maxsize=1024)(PayloadReader)
-
 Fault = tuple[Refusal, str | None]  # with the app that refused, unless all did
-
-
-class _View(NamedTuple):
-    """The apps that declare a stream alike, and so share one decoding of each payload."""
-
-    reader: PayloadReader
-    deployments: list[Deployment]
 
 
 class Tally:
@@ -42,39 +33,60 @@ class Router:
     def __init__(self, deployments: Mapping[str, Deployment], tally: Tally) -> None:
         """Raises `links.CircleError`."""
         self._tally = tally
-        self._views: dict[str | None, list[_View]] = {}
-        by_schema = {}
+        exported = {stream for deployment in deployments.values() for stream in deployment.app.exports} - SERVER_STREAMS
+        imported = {stream for deployment in deployments.values() for stream in deployment.app.inputs} & exported
+        linked: list[Deployment] = []
+        unlinked: list[Deployment] = []
+        for name in links.order({name: (each.app.inputs, each.app.exports) for name, each in deployments.items()}):
+            app = deployments[name].app
+            (unlinked if imported.isdisjoint((*app.inputs, *app.exports)) else linked).append(deployments[name])
+        self.linked = Agenda(linked)  # the apps that feed each other, producers first
+        self.unlinked = Agenda(unlinked)
+
+        members = {
+            each: Member(each, agenda, place)
+            for agenda in (self.linked, self.unlinked)
+            for place, each in enumerate(agenda.deployments)
+        }
+        self._audiences: dict[Schema, Audience] = {}
+        self._by_stream: dict[str | None, list[Audience]] = {}
         for deployment in deployments.values():
             # Inputs only: a device cannot write to a stream that queries insert into.
             for stream, schema in deployment.app.inputs.items():
-                if schema not in by_schema:
-                    by_schema[schema] = _View(_reader(schema), [])
-                    self._views.setdefault(stream, []).append(by_schema[schema])
-                by_schema[schema].deployments.append(deployment)
+                if (audience := self._audiences.get(schema)) is None:
+                    audience = self._audiences[schema] = Audience(schema)
+                    self._by_stream.setdefault(stream, []).append(audience)
+                audience.members.append(members[deployment])
         self._outputs = {stream for deployment in deployments.values() for stream in deployment.app.outputs}
-        exported = {stream for deployment in deployments.values() for stream in deployment.app.exports} - SERVER_STREAMS
         # Kept apart, so that no message can reach them whatever stream it names.
-        self._server_views = {stream: self._views.pop(stream, []) for stream in SERVER_STREAMS}
-        self._imports = {stream: self._views.pop(stream) for stream in exported if stream in self._views}
-        self._by_folded = {stream.casefold(): stream for stream in self._views if stream}
+        self._server_streams = {stream: self._by_stream.pop(stream, []) for stream in SERVER_STREAMS}
+        self._imports = {stream: self._by_stream.pop(stream) for stream in imported}
+        self._by_folded = {stream.casefold(): stream for stream in self._by_stream if stream}
 
-        self.linked: list[Deployment] = []  # the apps that feed each other, producers first
-        self.unlinked: list[Deployment] = []
-        for name in links.order({name: (each.app.inputs, each.app.exports) for name, each in deployments.items()}):
-            app = deployments[name].app
-            linked = any(stream in self._imports for stream in (*app.inputs, *app.exports))
-            (self.linked if linked else self.unlinked).append(deployments[name])
+    @property
+    def due_ms(self) -> int:
+        return min(self.linked.due_ms, self.unlinked.due_ms)
+
+    def settle(self) -> None:
+        """Bring every app's counts and clock up to date. Call it before they are read or changed."""
+        for audience in self._audiences.values():
+            audience.settle()
+
+    def reconsider(self) -> None:
+        """Call after changing apps other than by running them."""
+        self.linked.reconsider()
+        self.unlinked.reconsider()
 
     def route(self, message: Message | Notice, ts_ms: int, ingested_us: int) -> Sequence[Fault]:
         """Returns what is to become dead letters."""
         if isinstance(message, Message):
-            views = self._views.get(message.stream)
-            if views is None:
+            audiences = self._by_stream.get(message.stream)
+            if audiences is None:
                 return [(refusal, None) for refusal in self._without_reader(message)]
         else:
-            views = self._server_views[message.stream]
+            audiences = self._server_streams[message.stream]
         return self._deliver(
-            views, (message.stream, ts_ms, (message.device, message.arrived_us, ingested_us)), message.payload
+            audiences, (message.stream, ts_ms, (message.device, message.arrived_us, ingested_us)), message.payload
         )
 
     def export(self, document: Document, ts_ms: int) -> Sequence[Fault]:
@@ -84,19 +96,18 @@ class Router:
         head = (document.stream, ts_ms, origins.of_export(document))
         return self._deliver(self._imports[document.stream], head, msgspec.json.encode(document.data))
 
-    def _deliver(self, views: list[_View], head: Event, payload: bytes) -> Sequence[Fault]:
-        refused_by: dict[Refusal, list[Deployment]] = {}
+    def _deliver(self, audiences: list[Audience], head: Event, payload: bytes) -> Sequence[Fault]:
+        refused_by: dict[Refusal, list[Audience]] = {}
         most = 0
-        for reader, deployments in views:
-            readings, refusals = reader.read(payload)
-            events = [head + values for values in readings]
-            for deployment in deployments:
-                deployment.inbox += events
+        for audience in audiences:
+            readings, refusals = audience.read(payload)
+            if readings:
+                audience.deliver([head + values for values in readings])
+                most = max(most, len(readings))
             for refusal in refusals:
-                refused_by.setdefault(refusal, []).extend(deployments)
-            most = max(most, len(events))
+                refused_by.setdefault(refusal, []).append(audience)
         self._tally.raw_events += most
-        return _faults(refused_by, views) if refused_by else ()
+        return _faults(refused_by, audiences) if refused_by else ()
 
     def _without_reader(self, message: Message) -> Sequence[Refusal]:
         """Devices often send before their app is deployed, so that alone is no fault. A likely mistake is one."""
@@ -116,12 +127,14 @@ class Router:
         return [Refusal(reason, message.payload)]
 
 
-def _faults(refused_by: dict[Refusal, list[Deployment]], views: list[_View]) -> list[Fault]:
-    readers = sum(len(view.deployments) for view in views)
+def _faults(refused_by: dict[Refusal, list[Audience]], audiences: list[Audience]) -> list[Fault]:
+    def size(some: list[Audience]) -> int:
+        return sum(len(audience.members) for audience in some)
+
     faults: list[Fault] = []
-    for refusal, deployments in refused_by.items():
-        if len(deployments) >= readers:
+    for refusal, refusers in refused_by.items():
+        if size(refusers) >= size(audiences):
             faults.append((refusal, None))
         else:
-            faults += [(refusal, deployment.deploy.app) for deployment in deployments]
+            faults += [(refusal, member.deployment.deploy.app) for each in refusers for member in each.members]
     return faults

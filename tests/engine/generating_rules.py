@@ -23,7 +23,7 @@ def predicate(rng, depth=0):
 def like_predicates(rng):
     """A source of predicates that mostly share one form, as a fleet's rules do."""
     form = rng.choice(
-        ["p == 'p{0}'", "p == 'p{0}' and n > {1}", "n >= {0}", "x < {0} or x > {0} + 1", "n < {0} or n > 4"]
+        ["p == 'p{0}'", "p == 'p{0}' and n > {1}", "n >= {0}", "x < {0} or x > {0}.5", "n < {0} or n > 4"]
     )
     strays = rng.choice([0, 0.1, 0.5])
     return lambda: predicate(rng) if rng.random() < strays else form.format(rng.randrange(5), rng.randrange(5))

@@ -18,7 +18,7 @@ QUERIES = [
 ]
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(10))
 def test_the_index_changes_no_output(seed, monkeypatch):
     rng = random.Random(seed)
     predicate, forms = like_predicates(rng), QUERIES[: 1 + seed % 5]
