@@ -2,9 +2,11 @@
 
 import io
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 from cepaas.formats import jsontext
+from cepaas.formats.instants import instant_ms
 from cepaas.formats.jsonfiles import is_json, object_texts
 from cepaas.formats.lines import read_lines
 from cepaas.formats.lookahead import Lookahead
@@ -13,7 +15,7 @@ from cepaas.formats.readings import Fitter, fold, show_names
 from cepaas.formats.records import NO_DEVICE, Entry, MalformedRecord, RecordReader
 from cepaas.formats.tables import Table
 from cepaas.formats.times import TimeReader
-from cepaas.formats.values import Unreadable, show
+from cepaas.formats.values import CONVERTERS, Unreadable, show
 from cepaas.language.errors import suggest
 from cepaas.language.schema import Schema
 
@@ -34,8 +36,22 @@ def read_recording(
         return _records(object_texts(lines), inputs, listener)
     schema = inputs[options.stream]
     if is_json(lines):
-        return _flat_objects(object_texts(lines), schema, options, listener)
-    return Table(lines, schema, options, listener).entries()
+        entries = _flat_objects(object_texts(lines), schema, options, listener)
+    else:
+        entries = Table(lines, schema, options, listener).entries()
+    column = schema.time_column
+    if column is not None and fold(schema.names[column]) == fold(options.time):
+        return (_with_own_time(entry, schema, column) for entry in entries)
+    return entries
+
+
+def _with_own_time(entry: Entry, schema: Schema, column: int) -> Entry:
+    """Where the options give the `@time` attribute another meaning than it has by itself, it becomes milliseconds."""
+    place = 3 + column  # after the stream, the time and the origin
+    with suppress(Unreadable):
+        if entry[0] is None or instant_ms(entry[place]) == entry[1]:
+            return entry
+    return (*entry[:place], CONVERTERS[schema.attributes[column].type](entry[1]), *entry[place + 1 :])
 
 
 def _records(texts: Iterable[tuple[int, str]], inputs: Mapping[str, Schema], listener: Listener) -> Iterator[Entry]:

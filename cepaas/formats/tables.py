@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import chain, islice
 
 from cepaas.formats.headers import find_header, split_rows
+from cepaas.formats.instants import to_long_time
 from cepaas.formats.lines import whole
 from cepaas.formats.lookahead import Lookahead
 from cepaas.formats.numerals import NumberReader
@@ -14,7 +15,7 @@ from cepaas.formats.readings import Values, show_names
 from cepaas.formats.records import NO_DEVICE, Entry
 from cepaas.formats.times import TimeReader, is_instant
 from cepaas.formats.values import CONVERTERS, Unreadable
-from cepaas.language.schema import NUMERIC, Schema
+from cepaas.language.schema import NUMERIC, Schema, Type
 
 _NULL_CELLS = frozenset({"", "NaN", "nan"})  # in a column of any type
 _FILLER = re.compile(r"[-=_*\s]*")  # an empty row, or a rule drawn across the table
@@ -31,6 +32,9 @@ class Table:
         self._columns = [
             (name, header.columns.get(name), CONVERTERS[kind], kind in NUMERIC) for name, kind in schema.attributes
         ]
+        if (column := schema.time_column) is not None and schema.attributes[column].type is Type.LONG:
+            name, index, _, numeric = self._columns[column]
+            self._columns[column] = (name, index, to_long_time, numeric)
         self._last_used = max(header.time, *header.columns.values())
         self._numbers = NumberReader(options.decimal, header.separator, self._upcoming_numbers)
         self._times = TimeReader(options, self._upcoming_times, lambda message: listener.note(message, self._line))

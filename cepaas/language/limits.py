@@ -14,4 +14,4 @@ UNIQUE_VALUES_MAX = 100_000
 COUNT_MAX = 10_000_000  # the events in a length window or a count step
 BACKFILL_MS_DEFAULT = 86_400_000
 EVENT_TIME_MS_MAX = 366 * 86_400_000  # the lateness, and the backfill limit
-AHEAD_MS_MAX = 60_000  # that a device's clock may run fast, unless the lateness is more
+AHEAD_MS_MAX = 30_000  # that a device's clock may run fast, unless the lateness is more

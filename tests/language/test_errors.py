@@ -34,7 +34,7 @@ MISTAKES = [
     ("from HR#window.^lenght(3) insert into Out;", 'did you mean "length"?'),
     ("from HR#window.^time(0) insert into Out;", "above zero"),
     ("from HR#window.time(10 ^secs) insert into Out;", 'did you mean "sec"?'),
-    ("from every a=HR<2:> -> b=HR select ^a.value insert into Out;", '"a[0].value" or "a[last].value"'),
+    ("from every a=HR<2:> -> b=HR select ^a.value + 1 as v insert into Out;", '"a[0].value" or "a[last].value"'),
     ("from every a=HR -> b=HR select ^value insert into Out;", '"a.value" or "b.value"'),
     ("from every a=HR -> ^a=HR select a.value insert into Out;", "choose another name"),
     ("from every a=HR^<5:2> select a[0].value insert into Out;", "maximum must be at least 5"),
