@@ -35,6 +35,7 @@ class Matcher:
         kept = [c.number for earlier in self.pattern.steps[:step] for c in earlier.captures]
         captures = [list(parent.captures[c.number]) if c.number in kept else [] for c in self.pattern.captures]
         attempt = Attempt(captures, self.events, furthest=step, start=parent.start if any(captures) else None)
+        attempt.silences = {number: parent.silences[number] for number in kept if number in parent.silences}
         self.attempts.append(attempt)
         self.reach(attempt, step)
         self.lead = attempt if step == 0 else self.lead
