@@ -7,6 +7,7 @@ and each row that enters or leaves probes the other side, oldest first. The row 
 from collections import deque
 from collections.abc import Container
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -43,18 +44,18 @@ class JoinGenerator:
         self.tables = tables
         self.raw_streams = raw
         scans = join.scans
-        self.stores = {
-            number: _Store(self, number, scan)
-            for number, scan in scans.items()
-            if scan.window and join.sides[1 - number].triggers and not join.sides[number].shared
-        }
+        kept = {number: scan for number, scan in scans.items() if scan.window and join.sides[1 - number].triggers}
+        self.stores = {number: _Store(self, number, scan) for number, scan in kept.items()}
         self.ledger = Ledger(code, instances, join.expiring) if selector.aggregates and join.expiring else None
         self._scans = [windows.generator_for(code, scan, instances, _Side(self, n, scan)) for n, scan in scans.items()]
 
     def receive(self, arrival: Arrival) -> None:
-        for generator in self._scans:  # the left side first, so that in a self join an event meets itself once
-            if generator.scan.stream.name == arrival.stream:
-                generator.receive(arrival)
+        """In a self join each event goes to the left side and then to the right, so that it meets itself once."""
+        generators = [generator for generator in self._scans if generator.scan.stream.name == arrival.stream]
+        singly = arrival.chunked and len(generators) > 1
+        with self.code.block("for e in rows") if singly else nullcontext():
+            for generator in generators:
+                generator.receive(replace(arrival, chunked=False) if singly else arrival)
 
 
 class _Store:
@@ -175,16 +176,14 @@ class _Side:
         return Values(self._join.code, event, f"{event}[{TS}]", f"{event}[{TS}]").test(condition)
 
     def _probe(self, kind: Rows, event: str, now: str, ts: str) -> None:
-        code, other = self._join.code, self._other
+        code = self._join.code
         paired, alone = (Values(code, event, ts, now, partial(self._captured, event, row)) for row in ("o", "None"))
         rows, rest = self._candidates(paired)
-        can_fail = isinstance(other.source, Buckets)  # which is not the same as finding nothing
-        unfiltered = other.source.window_condition if other.shared and isinstance(other.source, Scan) else None
+        can_fail = isinstance(self._other.source, Buckets)  # which is not the same as finding nothing
         with code.when(f"(buckets := {rows}) is not None" if can_fail else None):
             if self._side.outer:
                 code.line("lonely = True")
-            tests = self._test("o", unfiltered), paired.test(rest)
-            with code.block(f"for o in {'buckets' if can_fail else rows}"), code.when(*tests):
+            with code.block(f"for o in {'buckets' if can_fail else rows}"), code.when(paired.test(rest)):
                 if self._side.outer:
                     code.line("lonely = False")
                 self._pair(kind, paired, event, "o")
@@ -203,7 +202,7 @@ class _Side:
 
     def _candidates(self, values: Values) -> tuple[str, Expression | None]:
         other, condition, tables = 1 - self._number, self._join.join.condition, self._join.tables
-        source = self._other.shared or self._other.source
+        source = self._other.source
 
         def column_of(part: Expression) -> int | None:
             return part.column if isinstance(part, Captured) and part.capture == other else None

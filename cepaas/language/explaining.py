@@ -68,6 +68,8 @@ class _Names:
             case x.Captured(_, number, index, attribute):
                 event = f"${number + 1}" + (f"[{index}]" if number in self.counted else "")
                 return event if attribute is None else f"{event}.{self.captures[number].names[attribute]}"
+            case x.Collected(_, number, attribute):
+                return f"${number + 1}[*].{self.captures[number].names[attribute]}"
             case x.Aggregated(_, slot) if self.selection:
                 aggregate = self.selection.aggregates[slot]
                 return f"{aggregate.function}({self.show(aggregate.argument) if aggregate.argument else ''})"

@@ -128,7 +128,6 @@ class JoinSide:
     source: Scan | Table | Buckets
     outer: bool  # a row that finds no partner is output all the same
     triggers: bool
-    shared: Table | None = None  # in a partition, all the rows of a named window, whatever their keys
 
     @property
     def schema(self) -> Schema:
@@ -149,11 +148,7 @@ class Join:
     @property
     def scans(self) -> dict[int, Scan]:
         """The sides at which events arrive, by number."""
-        return {
-            number: side.source
-            for number, side in enumerate(self.sides)
-            if isinstance(side.source, Scan) and (side.triggers or not side.shared)
-        }
+        return {number: side.source for number, side in enumerate(self.sides) if isinstance(side.source, Scan)}
 
     @property
     def expiring(self) -> list[int]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from cepaas.language.expressions import Expression, Operation
+from cepaas.language.expressions import Captured, Expression, Field, Operation
 
 
 def substituted(value: Expression, parts: Mapping[Expression, Expression]) -> Expression:
@@ -12,3 +12,9 @@ def substituted(value: Expression, parts: Mapping[Expression, Expression]) -> Ex
     if isinstance(value, Operation):
         return replace(value, arguments=tuple(substituted(argument, parts) for argument in value.arguments))
     return value
+
+
+def of_capture(value: Expression, number: int) -> Expression:
+    """The value, reading that side of a join wherever it read the event in hand."""
+    fields = (part for part in value.walk() if isinstance(part, Field))
+    return substituted(value, {part: Captured(part.type, number, -1, part.column) for part in fields})

@@ -29,23 +29,18 @@ class JoinApps(Apps):
 
     def window(self):
         size, time = self.random.randint(1, 4), self.pick(("500", "1 sec", "2500"))
-        window = self.pick((f"length({size})", f"time({time})", f"lengthBatch({size})", f"timeBatch({time})"))
+        usual = (f"length({size})", f"time({time})", f"lengthBatch({size})", f"timeBatch({time})")
+        window = self.pick((*usual, *usual, f"delay({time})", f"sort({size}, id, 'desc')", f"frequent({size}, n)"))
         return f"#window.{window}{self.maybe(0.15, '[n > 0]')}"
 
     def join(self):
-        # Aggregates are defined where each pair that enters leaves again, or where they start anew for each event.
-        shape = self.pick(("any", "any", "any", "symmetric", "lookup"))
-        windows = {
-            "any": (self.maybe(0.8, self.window()), self.maybe(0.8, self.window())),
-            "symmetric": (self.window(), self.window()),
-            "lookup": ("", ""),
-        }[shape]
+        windows = self.maybe(0.8, self.window()), self.maybe(0.8, self.window())
         left, right = (self.stream() + self.maybe(0.3, f"[{self.condition([''])}]") + each for each in windows)
-        if shape == "lookup" or (shape == "any" and self.maybe(0.3, "yes")):
-            right = "T"
-        kind, select = "join", self.aggregating_selection() if shape != "any" else self.plain_selection()
-        if shape == "any":
-            kind = self.pick(("join", "unidirectional join", "left outer join", "right outer join", "full outer join"))
+        right = self.maybe(0.3, "T") or right
+        kind = self.pick(
+            ("join", "join", "unidirectional join", "left outer join", "right outer join", "full outer join")
+        )
+        select = self.pick((self.aggregating_selection, self.plain_selection))()
         equal = self.pick(("l.k == r.k", "r.n == l.n", "l.n == r.d", "l.k == r.k and l.n + 1 == r.n", "l.n > r.n"))
         on = self.maybe(0.9, f"on {equal}{self.maybe(0.4, f' and ({self.condition(SIDES)})')}")
         rows = self.pick(("", "", "expired events", "all events")) if all(windows) else ""

@@ -3,6 +3,8 @@
 import random
 from datetime import UTC, datetime
 
+import pytest
+
 from cepaas.engine import Runtime
 from cepaas.language import parse
 from tests.conformance import by_stream, same
@@ -77,6 +79,46 @@ def test_a_row_that_was_inserted_later_is_not_subtracted_from_aggregates():
     source = INSERTS + "from Pulse#window.length(1) join Limits select sum(high) as total insert into Out;"
     records = [limit(1, "ann", 100), pulse(2, "ann", 0), limit(3, "bob", 90), pulse(4, "ann", 0)]
     assert [output["data"]["total"] for output in outputs_of(source, records)] == [100, 190]
+
+
+def test_a_pair_leaves_the_aggregates_though_its_row_of_the_table_has_changed():
+    source = LIMITS + "from Pulse#window.length(1) join Limits select sum(high) as total insert into Out;"
+    records = [record for high in (100, 110, 120) for record in (limit(high, "ann", high), pulse(high, "ann", 0))]
+    assert [output["data"]["total"] for output in outputs_of(source, records)] == [100, 110, 120]
+
+
+@pytest.mark.parametrize("partition", ["{}", "partition with (patient of Pulse) begin {} end;"])
+@pytest.mark.parametrize("counting", ["[{}] select count()", " select sum(ifThenElse({}, 1, 0))"])
+def test_a_row_leaves_an_aggregate_as_it_entered_though_the_table_has_changed(partition, counting):
+    counting = counting.format("(Limits.high < bpm) in Limits")
+    source = LIMITS + partition.format(f"from Pulse#window.length(2){counting} as n insert into Out;")
+    records = [limit(1, "bob", 100), pulse(2, "ann", 110), limit(3, "bob", 150)]
+    records += [pulse(ts, "ann", 160) for ts in (4, 5, 6)]
+    outputs = outputs_of(source, records)
+    assert [(output["stream"], output["data"]["n"]) for output in outputs] == [("Out", n) for n in (1, 2, 2, 2)]
+    assert outputs[-1]["evidence"] == records[-2:]
+
+
+def test_rows_that_move_to_another_key_of_an_index_stay_in_order():
+    source = LIMITS + "from Pulse join Limits as l on l.high == bpm select l.patient insert into Out;"
+    records = [limit(1, name, high) for high, name in enumerate("abc")] + [limit(2, name, 9) for name in "cab"]
+    assert [output["data"]["patient"] for output in outputs_of(source, [*records, pulse(3, "", 9)])] == ["a", "b", "c"]
+
+
+def test_a_named_window_that_partitions_share_is_freed():
+    app = parse("""
+        define stream Pulse (patient string, bpm int);
+        define window Recent (patient string, bpm int) time(1 sec);
+        from Pulse insert into Recent;
+        partition with (patient of Recent, patient of Pulse) begin
+            from Recent select patient, max(bpm) as top insert into Top;
+            from Pulse as p join Recent[bpm > 4] as r on p.bpm == r.bpm select r.patient insert into Alike;
+        end;""")
+    runtime = Runtime(app, 0)
+    assert (list(app.inputs), list(app.outputs)) == (["Pulse"], ["Top", "Alike"])
+    assert len(runtime.feed(events_of(app, [pulse(n, str(n), n) for n in range(20)]))) == 35
+    runtime.advance(5_000)
+    assert runtime.held() == 0
 
 
 def test_a_cron_trigger_follows_the_calendar():

@@ -14,9 +14,13 @@ from cepaas.language.windows import Window
 
 
 class Marking(Passing):
+    """Hands each row to the selection with its mark as one more value."""
+
+    _code: Code
+
     def __init__(self, code: Code, sink: Sink) -> None:
         super().__init__(sink, Rows.ALL)
-        self._code = code
+        object.__setattr__(self, "_code", code)  # the base class is frozen
 
     def row(
         self, kind: Rows, event: str, now: str, condition: Expression | None = None, select: bool = True, ts: str = ""

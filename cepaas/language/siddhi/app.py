@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from cepaas.language import limits
-from cepaas.language.errors import Advice, Position
+from cepaas.language.errors import Advice
 from cepaas.language.expressions import Expression, Ranges
 from cepaas.language.functions import as_key
 from cepaas.language.operators import converted
@@ -11,7 +11,6 @@ from cepaas.language.plan import (
     App,
     EventTime,
     Faults,
-    Join,
     Partition,
     Query,
     Rows,
@@ -186,16 +185,7 @@ class _AppBuilder:
             raise at.error("invalid", "this window outputs only expired events, so there is nothing to aggregate")
         if rate and rate.keeps == "snapshot" and isinstance(source, Scan) and source.window:
             inserts = Rows.ALL  # a snapshot has to know what has left
-        if isinstance(source, Join) and selection.aggregates:
-            _require_own_rows(source, at)
         self._written += 1
         name = annotations.query_name(node) or f"query{self._written}"
         query = Query(source, selection, output, inserts, partition, name, at, rate, write)
         self._queries += memberships.settled(catalog, query)
-
-
-def _require_own_rows(join: Join, at: Position) -> None:
-    """A key cannot tell when a row that it found in a shared window has left it."""
-    if any(side.shared and side.triggers and 1 - number in join.expiring for number, side in enumerate(join.sides)):
-        what = "an aggregate over a join of a window with a named window, inside a partition,"
-        raise at.unsupported(what, "join into an inner stream, and aggregate that")

@@ -6,8 +6,8 @@ from typing import NamedTuple, Protocol
 
 from cepaas.language import limits
 from cepaas.language.errors import QueryError, suggest
-from cepaas.language.expressions import Call, Captured, Expression, Field, IsNull, Logic, Selected, Stored
-from cepaas.language.rewriting import substituted
+from cepaas.language.expressions import Call, Captured, Collected, Expression, Field, IsNull, Logic, Selected, Stored
+from cepaas.language.rewriting import of_capture
 from cepaas.language.schema import Schema, Type
 from cepaas.language.siddhi import literals
 from cepaas.language.siddhi.syntax import Node
@@ -70,9 +70,7 @@ class Label(NamedTuple):
 
     def added_to(self, number: int) -> dict[str, Expression]:
         """The added attributes, as read from that capture."""
-        fields = (part for _, value in self.added for part in value.walk() if isinstance(part, Field))
-        captured: dict[Expression, Expression] = {part: Captured(part.type, number, -1, part.column) for part in fields}
-        return {name: substituted(value, captured) for name, value in self.added}
+        return {name: of_capture(value, number) for name, value in self.added}
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,6 +101,13 @@ class PatternScope:
             choices = " or ".join(f'"{self.labels[number].name}.{name.text}"' for number in numbers[:2])
             raise name.at.error("invalid", f'several events of the {self.what} have "{name.text}"; write {choices}')
         return self._read(numbers[0], None, name, name)
+
+    def collected(self, reference: Reference) -> Collected | None:
+        """Selected by itself and without an index, a count's attribute is the list of all its values."""
+        owner, index, name = reference
+        if owner is None or index or not self.labels[number := self._number(owner)].counted:
+            return None
+        return Collected(Type.OBJECT, number, column_of(self.labels[number].stream, name)[1])
 
     def _having(self, name: Node) -> list[int]:
         return [number for number, label in self.visible() if name.text in (*label.stream.names, *dict(label.added))]

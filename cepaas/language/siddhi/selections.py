@@ -32,7 +32,7 @@ def selection(
     select = query.find("select")
     if select and not select.find("STAR"):
         translator = Translator(scope, tables, aggregates)
-        columns = [(node.at, _name(node), translator.value(node.children[0])) for node in select.children]
+        columns = [(node.at, _name(node), _value(node.children[0], scope, translator)) for node in select.children]
     else:
         columns = [((select or query).at, name, value) for name, value in _everything(scope)]
     if not columns:
@@ -54,6 +54,12 @@ def selection(
         limit=_amount(query, "limit"),
     )
     return selected, output
+
+
+def _value(node: Node, scope: StreamScope | PatternScope, translator: Translator) -> Expression:
+    if node.kind == "reference" and isinstance(scope, PatternScope) and (listed := scope.collected(Reference.of(node))):
+        return listed
+    return translator.value(node)
 
 
 def _name(selected: Node) -> str:

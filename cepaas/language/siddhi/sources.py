@@ -1,10 +1,12 @@
 """`from …`: one stream, a join or a pattern."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from cepaas.language.errors import Advice
 from cepaas.language.expressions import Expression, conjunction
 from cepaas.language.plan import Join, JoinSide, Partition, Scan, Source
+from cepaas.language.rewriting import of_capture
 from cepaas.language.schema import Schema
 from cepaas.language.siddhi import aggregations, processors, relays, windows
 from cepaas.language.siddhi.catalog import Catalog, name_in_plan
@@ -13,6 +15,12 @@ from cepaas.language.siddhi.scopes import Label, PatternScope, StreamScope, writ
 from cepaas.language.siddhi.syntax import Node
 from cepaas.language.siddhi.values import Translator
 from cepaas.language.windows import RelayedWindow
+
+
+class _Side(NamedTuple):
+    planned: JoinSide | None  # a named aggregation is left for later, since its `within` and `per` read the other side
+    label: Label
+    condition: Expression | None  # for the join to test
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +79,7 @@ class Sources:
             self._side(side, keeps, triggers=not one_way or side is one_way[0])
             for side, keeps in zip(nodes, outer, strict=True)
         ]
-        sides, labels = [side for side, _ in read], [label for _, label in read]
+        sides, labels = [each.planned for each in read], [each.label for each in read]
         if not any(side and side.triggers for side in sides):
             raise node.at.error("invalid", "nothing would start this join; one side must be a stream that may")
         if labels[0].name == labels[1].name:
@@ -81,15 +89,15 @@ class Sources:
         left, right = (side or self._buckets(node, labels, number) for number, side in enumerate(sides))
 
         scope = PatternScope(labels, what="join")
-        on = node.find("on")
-        condition = Translator(scope, self.catalog.tables).condition(on.children[0], '"on"') if on else None
-        return Join((_spared(left, right), _spared(right, left)), condition), scope
+        tests = [of_capture(each.condition, number) for number, each in enumerate(read) if each.condition]
+        if on := node.find("on"):
+            tests.append(Translator(scope, self.catalog.tables).condition(on.children[0], '"on"'))
+        return Join((left, right), conjunction(tests)), scope
 
-    def _side(self, side: Node, outer: bool, triggers: bool) -> tuple[JoinSide | None, Label]:
-        """A named aggregation is left for later, since its `within` and `per` read the other side."""
+    def _side(self, side: Node, outer: bool, triggers: bool) -> _Side:
         catalog, node, alias = self.catalog, side["stream"], side.find("NAME")
         name = name_in_plan(node["stream_name"], self.partition)
-        planned = None
+        planned = condition = None
         if name in catalog.tables or name in catalog.aggregations:
             if handler := node.find("filter", "window", "processor"):
                 what = "a table" if name in catalog.tables else "an aggregation"
@@ -99,12 +107,12 @@ class Sources:
             scope = StreamScope(planned.schema if planned else catalog.aggregations[name].output)
         else:
             scan, scope = self.scan(node)
-            shared = isinstance(scan.window, RelayedWindow)
-            planned = JoinSide(
-                scan, outer, triggers, relays.contents(catalog, scope.stream, node.at) if shared else None
-            )
+            planned = JoinSide(scan, outer, triggers)
+            if isinstance(scan.window, RelayedWindow):  # in a partition it is only looked up, as in Siddhi
+                planned = JoinSide(relays.contents(catalog, scope.stream, node.at), outer, triggers=False)
+                condition = scan.window_condition
         called = alias.text if alias else written_name(scope.stream)
-        return planned, Label(called, scope.stream, counted=False, added=tuple(scope.added.items()))
+        return _Side(planned, Label(called, scope.stream, counted=False, added=tuple(scope.added.items())), condition)
 
     def _buckets(self, join: Node, labels: list[Label], number: int) -> JoinSide:
         if (period := join.find("join_period")) is None:
@@ -114,12 +122,6 @@ class Sources:
         translator = Translator(PatternScope(only_stream, what="join"), self.catalog.tables)
         aggregation = self.catalog.aggregations[labels[number].stream.name]
         return JoinSide(aggregations.buckets(aggregation, period, translator), outer=False, triggers=False)
-
-
-def _spared(side: JoinSide, other: JoinSide) -> JoinSide:
-    """A shared window's rows need not visit every key, where they could find nothing there."""
-    keeps_nothing = isinstance(other.source, Scan) and other.source.window is None
-    return replace(side, triggers=False) if side.shared and keeps_nothing and not side.outer else side
 
 
 def _plain_stream(source: Node) -> Node | None:

@@ -3,16 +3,20 @@
 from dataclasses import replace
 
 from cepaas.language.plan import Rows, Scan
+from cepaas.language.windows import DelayWindow
 from tests.engine.reference.values import Row, evaluate
-from tests.engine.reference.windows import RESET, Window
+from tests.engine.reference.windows import DROPPED, KEPT, RESET, Window
+
+WITHDRAWN = "withdrawn"  # the pair leaves the aggregates, and is not selected
 
 
 class Joiner:
     def __init__(self, join, tables):
         self.join = join
         sources = [side.source for side in join.sides]
-        self.windows = {n: Window(source.window) for n, source in enumerate(sources) if isinstance(source, Scan)}
+        self.windows = {n: Window(each.window, joined=True) for n, each in enumerate(sources) if isinstance(each, Scan)}
         self.rows = [[] if isinstance(source, Scan) else tables[source.schema.name] for source in sources]
+        self.entered = []
 
     @property
     def due(self):
@@ -23,30 +27,42 @@ class Joiner:
         return self.probe(number, self.windows[number].fire(now), now)
 
     def receive(self, rows, now):
-        for number, window in self.windows.items():
-            scan = self.join.sides[number].source
-            if scan.stream.name == rows[0].stream:
-                for chunk in window.receive([row for row in rows if evaluate(scan.condition, row, now)], now):
+        scans = {number: self.join.sides[number].source for number in self.windows}
+        readers = [number for number, scan in scans.items() if scan.stream.name == rows[0].stream]
+        for together in [[row] for row in rows] if len(readers) > 1 else [rows]:
+            for number in readers:
+                accepted = [row for row in together if evaluate(scans[number].condition, row, now)]
+                for chunk in self.windows[number].receive(accepted, now):
                     yield from self.probe(number, chunk, now)
 
     def probe(self, number, chunk, now):
         side = self.join.sides[number]
+        delays = isinstance(side.source.window, DelayWindow)
         for kind, row in chunk:
-            if kind is RESET or not evaluate(side.source.window_condition, row, now):
+            if kind in (Rows.EXPIRED, DROPPED):
+                self.rows[number] = [other for other in self.rows[number] if other is not row]
+                if side.triggers and not delays:
+                    yield [(WITHDRAWN, pair) for pair in self.entered if row in pair.captures[number]]
+                    self.entered = [pair for pair in self.entered if row not in pair.captures[number]]
+            if kind in (RESET, DROPPED) or not evaluate(side.source.window_condition, row, now):
                 continue
-            if side.source.window:
-                (self.rows[number].append if kind is Rows.CURRENT else self.rows[number].remove)(row)
-            if side.triggers:
-                pairs = [paired(number, row, [other]) for other in self.rows[1 - number]]
+            if kind is KEPT or (kind is Rows.CURRENT and side.source.window and not delays):
+                self.rows[number].append(row)
+            if side.triggers and kind is not KEPT:
+                ts = self.windows[number].stamp(kind, row, now)
+                pairs = [paired(number, row, [other], ts) for other in self.rows[1 - number]]
                 pairs = [pair for pair in pairs if evaluate(self.join.condition, pair, now)]
-                yield [(kind, pair) for pair in pairs or [paired(number, row, [])] * side.outer]
+                pairs = pairs or [paired(number, row, [], ts)] * side.outer
+                self.entered += pairs * (kind is Rows.CURRENT)
+                yield [(kind, pair) for pair in pairs]
                 if not side.source.window:
+                    self.entered = []
                     yield [(RESET, None)]
 
 
-def paired(number, row, others):
+def paired(number, row, others, ts):
     causes = [cause for each in (row, *others) for cause in each.causes]
-    return Row(row.ts, causes=causes, captures=[others, [row]] if number else [[row], others])
+    return Row(ts, causes=causes, captures=[others, [row]] if number else [[row], others])
 
 
 def write(change, rows, event, now):
