@@ -1,4 +1,4 @@
-"""Random apps that mix the parts of the language: functions, triggers, tables, named windows, faults and ranges."""
+"""Random apps that mix the parts of the language: functions, triggers, tables, named windows, ranges, rates."""
 
 from tests.engine.generating import ATTRIBUTES, RAW, Apps
 
@@ -104,6 +104,18 @@ class MixedApps(Apps):
         return self.pick((*forms, f"convert({event}n, 'bool')"))
 
     def selection(self, events):
+        rates = (
+            "all every 3 events",
+            "last every 2 events",
+            "first every 3 events",
+            "all every 2 sec",
+            "last every 1 sec",
+        )
+        rate = self.maybe(0.15, f"output {self.pick(rates)}")
+        self.batched |= bool(rate)
+        return f"{self.columns(events)} {rate}"
+
+    def columns(self, events):
         if events != [""] or self.maybe(0.6, "yes"):
             return super().selection(events)
         wholes = ("previous(n)", "sizeOfSet(unionSet(createSet(n)))", "str:length(str:groupConcat(k, '-', true))", "n")

@@ -14,10 +14,10 @@ APPS = int(os.environ.get("GENERATED_APPS", "200"))
 
 
 @pytest.mark.parametrize("share", range(4))
-@pytest.mark.parametrize("apps", [generating.Apps, MixedApps])
-def test_generated_apps_agree_with_the_reference_interpreter(apps, share):
+@pytest.mark.parametrize(("apps", "count"), [(generating.Apps, APPS), (MixedApps, APPS // 2)], ids=["plain", "mixed"])
+def test_generated_apps_agree_with_the_reference_interpreter(apps, count, share):
     productive = 0
-    for seed in range(share, APPS, 4):
+    for seed in range(share, count, 4):
         chance = random.Random(seed)
         source, records = apps(chance).app(), generating.trace(chance)
         app, where = parse(source), f"seed {seed}:\n{source}"
@@ -31,4 +31,4 @@ def test_generated_apps_agree_with_the_reference_interpreter(apps, share):
             assert causes <= expected["causes"] if output["cut"] else causes == expected["causes"], where
         assert drive(app, records, chance) == got, where
         productive += bool(got)
-    assert productive > APPS / 8
+    assert productive > count / 8

@@ -74,6 +74,11 @@ def test_patterns_that_would_backtrack_for_ever_finish():
     assert value(f"like like '{'%a' * 30}b'", "a" * 5000) is False
 
 
+def test_a_long_list_can_be_split_up_to_the_limit():
+    assert value("str:split(like, ',', 9999)", "x," * 9999 + "y,z") == "y"
+    assert value("str:split(like, ',', 10000)", "x," * 10_001) is None
+
+
 def test_past_a_limit_the_result_is_null():
     assert value("str:repeat(like, 2000000000)") is None
     assert value("str:concat(str:repeat('a', 65536), 'a')") is None
@@ -109,6 +114,7 @@ def test_dates_are_read_as_they_are_written():
         ("regex:find('(?=a)', like)", "look-around"),
         (f"regex:find('{'a' * 1001}', like)", "1,000 characters"),
         (f"regex:find('{'(a)' * 33}', like)", "32 groups"),
+        ("regex:find('" + r"\pL" * 17 + "', like)", "16 Unicode classes"),
         (f"time:date(like, '{'-' * 101}')", "100 characters"),
         ("time:dateFormat(0, 'YYYY')", "yyyy"),
         ("time:extract(0, 'fortnight')", "no unit"),

@@ -11,6 +11,8 @@ from cepaas.language.functions.signatures import Signature, joined
 
 PATTERN_CHARACTERS_MAX = 1_000
 GROUPS_MAX = 32
+UNICODE_CLASSES_MAX = 16  # each has hundreds of ranges, and a pattern from a reading is compiled as it comes
+MATCHES_MAX = 10_000
 STEPS_MAX = 10_000_000  # a search takes at worst the text's length times the compiled pattern's
 
 
@@ -18,6 +20,8 @@ STEPS_MAX = 10_000_000  # a search takes at worst the text's length times the co
 def compiled(pattern: str) -> Any:
     if len(pattern) > PATTERN_CHARACTERS_MAX:
         raise ValueError(f"the pattern has more than {PATTERN_CHARACTERS_MAX:,} characters; shorten it")
+    if pattern.lower().count(r"\p") > UNICODE_CLASSES_MAX:
+        raise ValueError(f"the pattern has more than {UNICODE_CLASSES_MAX} Unicode classes; shorten it")
     options = re2.Options()
     options.log_errors, options.max_mem = False, 1 << 18
     try:
@@ -38,8 +42,11 @@ def _affordable(pattern: str, text: str, searches: int = 1) -> Any:
 
 
 def _matches_in(pattern: str, text: str) -> Iterator[Any]:
+    plain = set(pattern).isdisjoint("*+?{|")  # any other search may read on to the end of the text
     for count, match in enumerate(_affordable(pattern, text).finditer(text), 1):
-        _affordable(pattern, text, count)  # each search may read on to the end of the text
+        if count > MATCHES_MAX:
+            raise ValueError("too many matches")
+        _affordable(pattern, text, 1 if plain else count)
         yield match
 
 

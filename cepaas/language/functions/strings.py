@@ -24,11 +24,15 @@ def _repeat(text: str, times: int) -> str | None:
 
 def _filled(template: str | None, *values: str | None) -> str | None:
     """`{{1}}` stands for the first value. A null fills in nothing, so that an alarm's text is never lost to one."""
-    if template is None:
+    if template is None or len(template) > TEXT_CHARACTERS_MAX:
         return None
     parts = re.split(r"\{\{([1-9][0-9]{0,2})\}\}", template)
     parts[1::2] = [values[int(number) - 1] or "" for number in parts[1::2]]
     return joined(parts)
+
+
+def _hex(text: str) -> str | None:
+    return "".join(f"{ord(each):x}" for each in text) if len(text) <= TEXT_CHARACTERS_MAX else None
 
 
 def _compare(first: str, second: str) -> int:
@@ -43,7 +47,7 @@ SIGNATURES = (
     Signature("str:contains", "string string", "bool", lambda text, part: part in text),
     Signature("str:equalsIgnoreCase", "string string", "bool", lambda one, other: one.lower() == other.lower()),
     Signature("str:fillTemplate", "string text*", "string", _filled, takes_null=True),
-    Signature("str:hex", "string", "string", lambda text: "".join(f"{ord(each):x}" for each in text)),
+    Signature("str:hex", "string", "string", _hex),
     Signature("str:length", "string", "int", len),
     Signature("str:lower", "string", "string", str.lower),
     Signature("str:regexp", "string string", "bool", lambda text, pattern: matches(pattern, text), {1: compiled}),

@@ -101,10 +101,10 @@ class Translator:
             name = name.lower()
         if rule := registry.aggregate(name):
             aggregates = self._aggregates(node, name)
-            return aggregates.read(rule(Translator(aggregates.scope)._use(node, name)))
+            return aggregates.read(rule(Translator(aggregates.scope, self.tables)._use(node, name)))
         if of_series := series.AGGREGATES.get(name):
             aggregates = self._aggregates(node, name)
-            call = applied([of_series.signature], Translator(aggregates.scope)._use(node, name))
+            call = applied([of_series.signature], Translator(aggregates.scope, self.tables)._use(node, name))
             value, *options = call.arguments
             if value.type is Type.OBJECT:
                 raise node.at.error(

@@ -4,7 +4,7 @@ from itertools import groupby
 
 from cepaas.language.expressions import Ranges
 from cepaas.language.plan import Faults, Join, Rows, Scan, Table, Trigger, is_inner
-from tests.engine.reference.joins import Joiner, write
+from tests.engine.reference.joins import WITHDRAWN, Joiner, write
 from tests.engine.reference.patterns import Matcher
 from tests.engine.reference.rates import Limited
 from tests.engine.reference.sequences import Sequencer
@@ -156,12 +156,10 @@ class Instance:
                 if kind is Rows.CURRENT:
                     self.groups[key].append(row)
                     self.ever[key].append(row)
-                elif self.joiner:
-                    self.groups[key] = [old for old in self.groups[key] if old.captures != row.captures]
-                elif row in self.groups[key]:
+                elif row in self.groups[key] and (kind is WITHDRAWN or not self.joiner):
                     self.groups[key].remove(row)
-                if kind in self.query.inserts:
-                    ts = self.window.stamp(kind, row, now) if self.window else row.ts if kind is Rows.CURRENT else now
+                if kind is not WITHDRAWN and kind in self.query.inserts:
+                    ts = self.window.stamp(kind, row, now) if self.window else row.ts
                     output = self.output(replace(row, ts=ts), key, now)
                     selected[key if selection.aggregates or key else position] = output
                     if output:  # for an output rate
