@@ -18,10 +18,10 @@ help:
 demo: $(INSTALLED)
 	@$(BIN)/cepaas demo $(if $(QUEUE),--queue $(QUEUE)) $(ARGS)
 
-# The tests start a few hundred processes. Where PYTHONDONTWRITEBYTECODE is set, each would compile the source anew.
+# The tests start many processes. With PYTHONDONTWRITEBYTECODE set, each would compile the source anew.
+# Each worker takes a run of neighbouring tests, which share servers, and then takes over from whoever has most left.
 test: $(INSTALLED)
-	@$(BIN)/python -m compileall -q cepaas broker migrations simulator timekeeper
-	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
+	env -u PYTHONDONTWRITEBYTECODE $(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

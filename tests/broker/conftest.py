@@ -5,7 +5,7 @@ import pytest
 from tests.broker.rig import Rig, Ward
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def shared_rig(tmp_path_factory):
     with contextlib.closing(Rig(tmp_path_factory.mktemp("broker"))) as rig:
         yield rig.start()

@@ -117,3 +117,10 @@ def test_a_client_that_never_reads_its_replies_is_cut_off(own_broker):
     with contextlib.suppress(ConnectionError):
         deaf.send(wire.PINGREQ * 1000)
     wait_until(lambda: not rig.shared.lobby.everyone, "the connection to be dropped")
+
+
+def test_keep_alives_are_no_readings_so_a_rule_about_silence_still_fires(rig, ward):
+    device = rig.connect(ward.gateway)
+    assert device.ask(wire.PINGREQ) == wire.PINGRESP
+    assert device.ask(wire.publish(ward.raw, b"72")) == wire.puback(1)  # whatever came before it is stored by now
+    assert len(ward.messages()) == 1

@@ -1,11 +1,10 @@
 import pytest
-from argon2 import PasswordHasher
 
-from cepaas.core.sign_in import passwords
 from tests.core.harness import Ward, running_core
+from tests.support.hashes import cheap_hashes, real_hashes  # noqa: F401
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def core(tmp_path_factory, new_database):
     folder = tmp_path_factory.mktemp("core")
     with running_core(folder, new_database(folder)) as shared_core:
@@ -22,11 +21,3 @@ def ward(core):
 @pytest.fixture
 def other_ward(core):
     return Ward(core)
-
-
-@pytest.fixture(scope="module")
-def cheap_hashes():
-    """For tests that need hundreds of passwords and PINs, and are not about them."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(passwords, "_hasher", PasswordHasher(time_cost=1, memory_cost=8, parallelism=1))
-        yield

@@ -4,12 +4,11 @@ import secrets
 import threading
 from contextlib import closing, contextmanager
 
-from fastapi.testclient import TestClient
-
 from cepaas.core.application import create_application
 from cepaas.queue import QueueError, open_consumer, open_producer
 from cepaas.settings import Settings
 from cepaas.store import open_database
+from tests.core.in_process import serving
 
 OPERATOR = "the-operator-of-this-test"
 METRICS = "the-collector-of-this-test"
@@ -79,7 +78,7 @@ def running_core(folder, database_url=None):
     )
     with closing(open_database(settings.database_url)) as database:
         producer = UnreliableProducer(open_producer(settings))
-        with TestClient(_with_addresses(create_application(settings, database, producer))) as client:
+        with serving(_with_addresses(create_application(settings, database, producer))) as client:
             yield Core(settings, database, producer, client)
 
 

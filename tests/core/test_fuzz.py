@@ -29,7 +29,6 @@ NASTY = {
 }
 NASTY_ANYTHING = [*NASTY_TEXT, 10**400, float("nan"), json.loads("[" * 300 + "]" * 300)]
 
-pytestmark = pytest.mark.usefixtures("cheap_hashes")
 # With only the core running, /readyz is right to answer 503.
 every_route = pytest.mark.parametrize("route", [route for route in ROUTES if route.template != "/readyz"], ids=str)
 

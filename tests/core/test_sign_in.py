@@ -83,6 +83,7 @@ def test_one_sign_in_too_many_ends_the_oldest(ward, monkeypatch):
     assert [me(ward, token).status_code for token in tokens] == [401, 200, 200]
 
 
+@pytest.mark.usefixtures("real_hashes")
 def test_every_wrong_sign_in_gets_the_same_answer_for_the_same_work(ward, other_ward, monkeypatch):
     ward.add_user()
     ward.add_user("invited", password=None)
@@ -98,6 +99,7 @@ def test_every_wrong_sign_in_gets_the_same_answer_for_the_same_work(ward, other_
 
 
 @pytest.mark.parametrize("name", ["ann", "nobody"])
+@pytest.mark.usefixtures("real_hashes")
 def test_guesses_from_one_address_are_throttled_whether_or_not_the_user_exists(ward, name):
     ward.add_user()
     with ThreadPoolExecutor(8) as pool:
@@ -109,6 +111,7 @@ def test_guesses_from_one_address_are_throttled_whether_or_not_the_user_exists(w
     assert ward.sign_in(address=new_address()).status_code == 200
 
 
+@pytest.mark.usefixtures("real_hashes")
 def test_right_passwords_sent_together_are_not_throttled(ward):
     ward.add_user()
     with ThreadPoolExecutor(10) as pool:
@@ -155,6 +158,7 @@ def test_hashing_is_off_the_loop_and_its_line_is_bounded():
     asyncio.run(crowd())
 
 
+@pytest.mark.usefixtures("real_hashes")
 def test_a_hash_with_old_settings_is_replaced_at_sign_in(ward):
     ward.add_user()
     old = PasswordHasher(time_cost=1, memory_cost=8, parallelism=1).hash(PASSWORD)
@@ -193,6 +197,7 @@ def test_a_stolen_token_cannot_guess_the_password_freely(ward):
     assert [change(ward, token, "wrong").status_code for _ in range(6)] == [403] * 5 + [429]
 
 
+@pytest.mark.usefixtures("real_hashes")
 def test_a_reset_ends_everything_and_its_latest_token_works_once(ward):
     token = ward.user_token()
     first, second = (ward.call("POST", "/users/ann/password-reset").json()["reset_token"] for _ in range(2))

@@ -1,9 +1,10 @@
 import pytest
 
 from tests.core.harness import Ward, running_core
+from tests.support.hashes import cheap_hashes, real_hashes  # noqa: F401
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def core(tmp_path_factory, new_database):
     folder = tmp_path_factory.mktemp("enrollment")
     with running_core(folder, new_database(folder)) as shared_core:

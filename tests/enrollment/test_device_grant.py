@@ -67,6 +67,7 @@ def test_a_code_expires_at_every_step(core, ward, ann, monkeypatch):
     problem(waiting.review(ward.id), 404)
 
 
+@pytest.mark.usefixtures("real_hashes")
 def test_a_code_works_once_under_a_race(core, ward, ann):
     gadget = Gadget(core.client)
     review = gadget.review(ward.id)
