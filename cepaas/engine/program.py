@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import partial
 from operator import itemgetter
 
-from cepaas.engine import joins, producers, windows
+from cepaas.engine import joins, producers, sieve, windows
 from cepaas.engine.aggregates import Removal
 from cepaas.engine.code import Code
 from cepaas.engine.dispatch import Reader
@@ -55,7 +55,7 @@ class Program:
         self.instances: list[Instances] = []
         self.entries: dict[str, dict[int, Entry]] = {}  # in event time, by stream and partition
         self.faults: list[str | Fault] = []  # what went wrong without stopping the app
-        self.arrived: Counter[str] = Counter()  # on each raw stream
+        self.arrived: dict[str, int] = dict.fromkeys(app.inputs, 0)  # on each raw stream
         self.made = [0] * len(app.queries)  # by each query
         self.tables = Tables(code, self.faults.append)
         self._routing = Routing(code)
@@ -79,6 +79,7 @@ class Program:
             inlined = []
         self._functions = {name: f"deliver{number}" for number, name in enumerate(read) if name not in inlined}
 
+        readers = []
         for number, query in enumerate(app.queries):
             code.reuse_variables()
             instances = Instances(code, timers, number, query.partition is not None)
@@ -87,10 +88,12 @@ class Program:
                 instances.finish()
             self.instances.append(instances)
             if receive:
-                self._routing.add(Reader(query, instances, receive))
+                readers.append(Reader(query, instances, receive))
+                self._routing.add(readers[-1])
         self._write_streams()
         if not app.event_time:
-            self._write_feed(inlined)
+            alone = len(app.queries) == len(readers) == len(inlined) == len(app.outputs) == 1
+            self._write_feed(inlined, sieve.write(code, readers[0]) if alone else None)
         code.run()
 
     def start(self, now_ms: int) -> None:
@@ -115,7 +118,8 @@ class Program:
         if len(self._app.inputs) == 1:
             self.arrived[events[0][STREAM]] += len(events)
         else:
-            self.arrived.update(map(itemgetter(STREAM), events))
+            for stream, count in Counter(map(itemgetter(STREAM), events)).items():
+                self.arrived[stream] += count
 
     def _generate(self, query: Query, instances: Instances) -> Callable[[Arrival], None] | None:
         """Set a query up, and return what writes its code at each place where one of its streams arrives."""
@@ -204,12 +208,14 @@ class Program:
                 else:
                     self._routing.deliver(Arrival(self.code, stream, "now", chunked))
 
-    def _write_feed(self, inlined: list[str]) -> None:
+    def _write_feed(self, inlined: list[str], sift: str | None) -> None:
         """Each inlined stream but the last counts its events in a local, and the last has the rest."""
         code, now = self.code, f"e[{TS}]"
         called = {stream: name for stream, name in self._functions.items() if stream in self._app.inputs}
         counters = {stream: f"arrived{number}" for number, stream in enumerate(inlined[:-1])}
         with code.function("feed", "events", exactly=True):
+            if sift:
+                self._write_sifting(sift, *inlined)
             code.line(*(f"{counter} = 0" for counter in counters.values()))
             with code.block("for e in events"):
                 if any(instances.on_timer for instances in self.instances):
@@ -231,3 +237,13 @@ class Program:
             for stream in inlined:
                 count = counters.get(stream) or " - ".join(["len(events)", *counters.values()])
                 code.line(f"arrived_on[{code.constant(stream)}] += {count}")
+
+    def _write_sifting(self, sift: str, stream: str) -> None:
+        code = self.code
+        with code.block("try"):
+            code.line(f"made = {sift}(events)")
+        with code.block("except TypeError"):
+            code.line("pass")
+        with code.block("else"):
+            code.line(f"arrived_on[{code.constant(stream)}] += len(events)", "made_by[0] += len(made)")
+            code.line("outputs.extend(made)", "return")

@@ -96,7 +96,7 @@ class Reporter:
         self._earlier_seconds = {number: seconds[old_number] for number, old_number in carried.items()}
 
     def _in(self) -> list[int]:
-        queries, made, on_stream = self._app.queries, self._program.made, self._program.arrived.copy()
+        queries, made, on_stream = self._app.queries, self._program.made, Counter(self._program.arrived)
         for query, count in zip(queries, made, strict=True):
             if not query.write:
                 on_stream[query.output.name] += count

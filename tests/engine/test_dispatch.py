@@ -3,11 +3,11 @@ import random
 
 import pytest
 
-from cepaas.engine import RuleIndex, Runtime, dispatch
+from cepaas.engine import RuleIndex, Runtime, dispatch, sieve
 from cepaas.engine.rules import demands
 from cepaas.language import parse
-from tests.engine.driving import drive
-from tests.engine.generating_rules import STREAM, like_predicates, reading
+from tests.engine.driving import drive, events_of
+from tests.engine.generating_rules import STREAM, like_predicates, predicate, reading
 
 QUERIES = [
     "from A[{0}] select p, n, 'rule {2}' as rule insert into Out;",
@@ -21,8 +21,8 @@ QUERIES = [
 @pytest.mark.parametrize("seed", range(10))
 def test_the_index_changes_no_output(seed, monkeypatch):
     rng = random.Random(seed)
-    predicate, forms = like_predicates(rng), QUERIES[: 1 + seed % 5]
-    queries = "".join(rng.choice(forms).format(predicate(), predicate(), n) for n in range(20))
+    alike, forms = like_predicates(rng), QUERIES[: 1 + seed % 5]
+    queries = "".join(rng.choice(forms).format(alike(), alike(), n) for n in range(20))
     if seed % 4 == 3:
         queries = f"partition with (p of A) begin {queries} end;"
     app = parse(f"define stream A {STREAM};" + queries)
@@ -32,6 +32,21 @@ def test_the_index_changes_no_output(seed, monkeypatch):
     indexed = drive(app, records)
     monkeypatch.setattr(dispatch, "_INDEXED_READERS_MIN", 1_000)
     assert indexed == drive(app, records) != []
+
+
+def test_a_lone_filter_gives_the_same_in_one_comprehension(monkeypatch):
+    rng = random.Random(1)
+    for _ in range(25):
+        app = parse(f"define stream A {STREAM}; from A[{predicate(rng)}] select p, 6 / n as m insert into Out;")
+        events = events_of(app, [{"stream": "A", "ts": ms, "data": reading(rng)} for ms in range(60)])
+        sifting = Runtime(app, 0)
+        with monkeypatch.context() as patch:
+            patch.setattr(sieve, "write", lambda *_: None)
+            looping = Runtime(app, 0)
+        assert sifting.source != looping.source
+        for start in range(0, 60, 4):
+            assert sifting.feed(events[start : start + 4]) == looping.feed(events[start : start + 4])
+        assert sifting.report() == looping.report()
 
 
 def test_like_rules_share_their_code_and_keep_their_own_counts():
