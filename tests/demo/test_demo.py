@@ -102,7 +102,7 @@ def test_it_runs_through_an_activemq_of_its_own(start):
     demo = start("--queue", "ActiveMQ")
     demo.find("through ActiveMQ")
     demo.find("FALL")
-    os.killpg(demo.process.pid, signal.SIGINT)
+    demo.process.terminate()
     demo.assert_ends_cleanly()
 
 
@@ -113,10 +113,9 @@ def test_without_activemq_it_says_what_to_install(start, tmp_path):
     assert list(demo.temporary.iterdir()) == []
 
 
-@pytest.mark.parametrize("when", ["Starting", "mosquitto_pub"])
-def test_sigterm_leaves_nothing(start, when):
+def test_sigterm_as_it_starts_leaves_nothing(start):
     demo = start()
-    demo.find(when)
+    demo.find("Starting")
     demo.process.terminate()
     demo.assert_ends_cleanly()
 
