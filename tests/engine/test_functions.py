@@ -146,13 +146,22 @@ def test_a_series_of_texts_that_look_like_numbers_survives_snapshots():
     assert texts == ["0x1", *["ff 0x1"] * 59]
 
 
+LISTS = """
+def kept(name, start):
+    return Aggregate(name=name, takes="string", returns="object", start=start, result=lambda texts: texts,
+        add=lambda texts, text: texts.append(text) or texts, remove=lambda texts, text: texts[1:])
+LISTS, SETS = [kept("acme:list", list)], [kept("acme:set", set)]
+"""
+
+
 @pytest.fixture
 def acme(tmp_path, monkeypatch):
-    """The manual's own example, installed beside an extension that cannot be imported."""
-    (tmp_path / "acme_cep.py").write_text(re.search(r"```python\n(.*?)```", DOCS, re.DOTALL)[1])
+    """The manual's own example, installed beside others, of which two cannot be loaded."""
+    (tmp_path / "acme_cep.py").write_text(re.search(r"```python\n(.*?)```", DOCS, re.DOTALL)[1] + LISTS)
     (metadata := tmp_path / "acme_cep-1.0.dist-info").mkdir()
     (metadata / "METADATA").write_text("Metadata-Version: 2.1\nName: acme-cep\nVersion: 1.0\n")
-    (metadata / "entry_points.txt").write_text("[cepaas.extensions]\na = acme_cep:MISSING\nb = acme_cep:EXTENSIONS\n")
+    entries = "".join(f"{name} = acme_cep:{name}\n" for name in ("MISSING", "EXTENSIONS", "LISTS", "SETS"))
+    (metadata / "entry_points.txt").write_text(f"[cepaas.extensions]\n{entries}")
     monkeypatch.syspath_prepend(tmp_path)
     extensions.installed.cache_clear()
     yield
@@ -169,6 +178,12 @@ def test_the_operator_adds_an_aggregate_that_survives_snapshots(acme):
     rows = [{"x": x} for x in range(60)]
     sums = run("S#window.length(2) select acme:sumOfSquares(x) as v", rows, Random(1))
     assert sums == [0, *(x * x + (x - 1) ** 2 for x in range(1, 60))]
+
+
+def test_an_aggregate_may_change_its_state_in_place_but_it_must_be_json(acme, caplog):
+    rows = [{"like": "ff"}] * 30
+    assert run("S select acme:list(like) as v", rows, Random(1)) == [["ff"] * count for count in range(1, 31)]
+    assert "acme_cep:SETS was not loaded" in caplog.text
 
 
 def test_tenants_cannot_bring_code():

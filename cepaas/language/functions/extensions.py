@@ -1,5 +1,6 @@
 """Functions and aggregates that the operator has installed. `cepaas.extensions` is their public face."""
 
+import json
 import logging
 import re
 from collections.abc import Callable, Sequence
@@ -54,7 +55,13 @@ def _checked(extension: Function | Aggregate, taken: dict[str, Function | Aggreg
         raise ValueError(f'"{extension.name}" needs a name and a namespace of its own, as in "acme:dewPoint"')
     for name in (extension.returns, *([extension.takes] if isinstance(extension, Aggregate) else extension.takes)):
         Type(name)
+    if isinstance(extension, Aggregate) and _as_json(state := extension.start()) != state:
+        raise ValueError(f'the state of "{extension.name}" would not survive a snapshot; use plain JSON data')
     return extension.name
+
+
+def _as_json(value: Any) -> Any:
+    return json.loads(json.dumps(value, allow_nan=False))
 
 
 def guarded(extension: Function | Aggregate, compute: Callable[..., Any], *values: Any) -> Any:
@@ -67,8 +74,10 @@ def guarded(extension: Function | Aggregate, compute: Callable[..., Any], *value
             case (Type.INT | Type.LONG) as kind, int():
                 bound = 1 << (31 if kind is Type.INT else 63)
                 return int(result) if -bound <= result < bound else None
-            case (Type.STRING, str()) | (Type.BOOL, bool()) | (Type.OBJECT, _):
+            case (Type.STRING, str()) | (Type.BOOL, bool()):
                 return result
+            case Type.OBJECT, _:
+                return _as_json(result)  # a copy too, since it may be an aggregate's own state
     except Exception:
         report(extension.name)
     return None

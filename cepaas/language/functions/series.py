@@ -1,11 +1,15 @@
 """Aggregates that are functions of a group's values, which the engine keeps for them in the order that they need."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
-from cepaas.language.functions.signatures import Signature, joined
+from cepaas.language.expressions import Expression
+from cepaas.language.functions.core import Use, as_key
+from cepaas.language.functions.signatures import Signature, applied, joined
+from cepaas.language.plan import Aggregate
+from cepaas.language.schema import Type
 
 JOINED_VALUES_MAX = 10_000  # each row reads them all
 
@@ -16,6 +20,13 @@ class OfSeries:
 
     keeps: str  # the engine's aggregate: sorted, series or lastTwo
     signature: Signature
+
+    def call(self, use: Use, read: Callable[[Aggregate], Expression]) -> Expression:
+        call = applied([self.signature], use)
+        value, *options = call.arguments
+        if value.type is Type.OBJECT:
+            raise use.at.error("type", f"{use.name} cannot take an object; write cast(value, 'double') or the like")
+        return replace(call, arguments=(read(Aggregate(self.keeps, as_key(value), Type.OBJECT)), *options))
 
 
 def _percent(percent: float) -> float:

@@ -1,12 +1,12 @@
 """Expression trees to typed expressions."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from cepaas.language import operators
 from cepaas.language.errors import suggest
 from cepaas.language.expressions import Aggregated, Constant, Expression, InTable, IsNull, conjunction
-from cepaas.language.functions import Use, as_key, regexes, registry, series
+from cepaas.language.functions import Use, regexes, registry, series
 from cepaas.language.functions.signatures import applied
 from cepaas.language.plan import Aggregate, Table
 from cepaas.language.schema import Type
@@ -100,19 +100,11 @@ class Translator:
         if name.lower() in ("and", "or"):  # keywords, so in any case
             name = name.lower()
         if rule := registry.aggregate(name):
-            aggregates = self._aggregates(node, name)
-            return aggregates.read(rule(Translator(aggregates.scope, self.tables)._use(node, name)))
+            aggregates, use = self._aggregate_use(node, name)
+            return aggregates.read(rule(use))
         if of_series := series.AGGREGATES.get(name):
-            aggregates = self._aggregates(node, name)
-            call = applied([of_series.signature], Translator(aggregates.scope, self.tables)._use(node, name))
-            value, *options = call.arguments
-            if value.type is Type.OBJECT:
-                raise node.at.error(
-                    "type", f"{name} cannot take an object; say what it holds, as in cast(value, 'int')"
-                )
-            return replace(
-                call, arguments=(aggregates.read(Aggregate(of_series.keeps, as_key(value), Type.OBJECT)), *options)
-            )
+            aggregates, use = self._aggregate_use(node, name)
+            return of_series.call(use, aggregates.read)
         if name in _STREAM_FUNCTIONS:
             raise node.at.error("invalid", f"{name} is a stream function; write it after the stream, as in S#{name}(…)")
         hint = suggest(name, registry.names())
@@ -120,11 +112,11 @@ class Translator:
             raise node.at.unsupported(f"the function {name}()")
         raise node.at.error("unknown-name", f'there is no function "{name}"; {hint}')
 
-    def _aggregates(self, node: Node, name: str) -> Aggregates:
+    def _aggregate_use(self, node: Node, name: str) -> tuple[Aggregates, Use]:
         if self.aggregates is None:
             message = f'the aggregate {name}() cannot be used here; select it, and test it with "having"'
             raise node.at.error("invalid", message)
-        return self.aggregates
+        return self.aggregates, Translator(self.aggregates.scope, self.tables)._use(node, name)
 
     def _use(self, node: Node, name: str) -> Use:
         read = self._event if name == "eventTimestamp" else self.value
