@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from cepaas.engine.code import Code
+from cepaas.engine.routing import domain_of
 from cepaas.engine.snapshots import EventReader, EventWriter
 from cepaas.engine.state import Arrival, Instances, State
 from cepaas.language.plan import App, Purge
@@ -17,7 +18,7 @@ class PurgeGenerator:
         query = app.queries[instances.number]
         assert isinstance(query.source, Purge) and query.partition
         self._purge, self._partition = query.source, query.partition.number
-        self._numbers = {number for number, each in enumerate(app.queries) if each.partition is query.partition}
+        self._numbers = {number for number, each in enumerate(app.queries) if domain_of(each) == self._partition}
         self._instances, self._queries, self._keys = instances, queries, keys
         self._heard = instances.cell("None")
         self._event = instances.cell("None")  # so that erasing the key's readings erases the key

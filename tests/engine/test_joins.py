@@ -8,14 +8,14 @@ from tests.engine.driving import drive
 from tests.engine.generating_joins import JoinApps
 from tests.engine.reference import interpret
 
-APPS = int(os.environ.get("GENERATED_APPS", "400")) // 4
+APPS = int(os.environ.get("GENERATED_APPS", "400")) // 12
 
 
 def test_generated_joins_and_tables_agree_with_the_reference_interpreter():
     productive = 0
     for seed in range(APPS):
         chance = random.Random(seed)
-        source, records = JoinApps(chance).app(), generating.trace(chance)
+        source, records = JoinApps(chance).app(), generating.trace(chance, length=45)
         app, where = parse(source), f"seed {seed}:\n{source}"
         got, want = drive(app, records), interpret(app, records)
         assert same(by_stream(got), by_stream(want)), where

@@ -99,6 +99,16 @@ def test_a_row_leaves_an_aggregate_as_it_entered_though_the_table_has_changed(pa
     assert outputs[-1]["evidence"] == records[-2:]
 
 
+def test_a_table_may_be_defined_again_and_set_to_a_narrower_number():
+    table = "define table Last (patient string, bpm double);"
+    source = f"""{LIMITS} {table} {table}
+        from Limit select patient, 0.5 as bpm insert into Last;
+        from Pulse update Last set Last.bpm = bpm on Last.patient == patient;
+        from Pulse join Last select Last.bpm limit 1L insert into Out;"""
+    [output] = outputs_of(source, [limit(1, "ann", 100), pulse(2, "ann", 70)])
+    assert same(output["data"], {"bpm": 70.0})
+
+
 def test_rows_that_move_to_another_key_of_an_index_stay_in_order():
     source = LIMITS + "from Pulse join Limits as l on l.high == bpm select l.patient insert into Out;"
     records = [limit(1, name, high) for high, name in enumerate("abc")] + [limit(2, name, 9) for name in "cab"]

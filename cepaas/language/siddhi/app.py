@@ -154,8 +154,10 @@ class _AppBuilder:
             read = (stream for query in self._queries[partition.number :] for stream in query.source.streams)
             keyed = tuple(dict.fromkeys(stream for stream in read if stream.name in keys))
             if (purge := annotations.purge(annotation, keyed)) and keyed:
-                nothing, name = Schema("/purge", ()), f"{self._queries[partition.number].name}/purge"
-                self._queries.append(Query(purge, Selection(()), nothing, Rows.CURRENT, partition, name, annotation.at))
+                nothing, called = Schema("/purge", ()), f"{self._queries[partition.number].name}/purge"
+                self._queries.append(
+                    Query(purge, Selection(()), nothing, Rows.CURRENT, partition, called, annotation.at)
+                )
 
     def _add_query(self, node: Node, partition: Partition | None) -> None:
         catalog, at, target = self._catalog, node["from"].at, node.children[-1]

@@ -19,9 +19,9 @@ def define(catalog: Catalog, statement: Node) -> Query | None:
     if node.kind == "function":
         reason = "apps never run code on the host, so ask the operator to install it as an extension"
         raise node.at.unsupported('"define function"', reason)
-    catalog.claim(node["NAME"])
     if node.kind == "table":
         return _table(catalog, statement, node)
+    catalog.claim(node["NAME"])
     if node.kind == "trigger":
         return _trigger(catalog, node)
     stream = catalog.streams[node["NAME"].text] = catalog.schema_of(node)
@@ -38,7 +38,8 @@ def _stream(catalog: Catalog, node: Node) -> Query | None:
 
     on_error = annotations.find(node, "onerror")
     # An event that fails is stored as a dead letter unless it goes to a stream.
-    action = on_error and annotations.properties(on_error, "action").get("action")
+    given = annotations.properties(on_error, "action", "name") if on_error else {}
+    action = given.get("action") or given.get("name")  # Siddhi's guide has both
     if not action or action.text.lower() in ("log", "store") or f"!{stream.name}" in catalog.streams:
         return None
     if action.text.lower() != "stream":
@@ -48,7 +49,7 @@ def _stream(catalog: Catalog, node: Node) -> Query | None:
     return _producer(catalog, node, Faults(stream), Selection(values), Schema(f"!{stream.name}", attributes))
 
 
-def _table(catalog: Catalog, statement: Node, node: Node) -> Query:
+def _table(catalog: Catalog, statement: Node, node: Node) -> Query | None:
     schema = catalog.schema_of(node)
 
     def columns(annotation: Node | None) -> tuple[int, ...]:
@@ -59,7 +60,11 @@ def _table(catalog: Catalog, statement: Node, node: Node) -> Query:
         return tuple(sorted({column_of(schema, name)[1] for name in names}))
 
     columns(annotations.find(statement, "index"))  # only checked: whatever a query compares with == is indexed anyway
-    table = catalog.tables[schema.name] = Table(schema, columns(annotations.find(statement, "primarykey")))
+    table = Table(schema, columns(annotations.find(statement, "primarykey")))
+    if catalog.tables.get(schema.name) == table:
+        return None
+    catalog.claim(node["NAME"])
+    catalog.tables[schema.name] = table
     return Query(table, Selection(()), schema, Rows.CURRENT, None, schema.name, node.at)
 
 

@@ -2,8 +2,9 @@
 
 from cepaas.language import limits
 from cepaas.language.expressions import Expression, Field
+from cepaas.language.operators import converted
 from cepaas.language.plan import Rate, Table, TableWrite
-from cepaas.language.schema import Schema
+from cepaas.language.schema import NUMERIC, Schema
 from cepaas.language.siddhi import literals
 from cepaas.language.siddhi.catalog import Catalog
 from cepaas.language.siddhi.scopes import Reference, StreamScope, TableScope, column_of, written_name
@@ -49,8 +50,10 @@ def table_write(catalog: Catalog, node: Node, table: Table, selected: Schema) ->
         (Reference.of(each["reference"]).name, translator.value(each.children[1])) for each in node.all("assignment")
     ] or [(Node("NAME", node.at, name), Field(kind, column)) for column, (name, kind) in enumerate(selected.attributes)]
     assignments = {}
-    for name, value in assigned:
+    for name, given in assigned:
         kind, column = column_of(table.schema, name)
+        widens = kind in NUMERIC and given.type in NUMERIC[: NUMERIC.index(kind)]
+        value = converted(given, kind) if widens else given
         if kind is not value.type:
             found = f'"{table.schema.name}.{name.text}" holds {kind} but would be set to {value.type}'
             raise name.at.error("type", f"{found}; write convert(value, '{kind}')")

@@ -91,7 +91,10 @@ def _items(query: Node, kind: str) -> tuple[Node, ...]:
 
 def _amount(query: Node, kind: str) -> int | None:
     clause = query.find(kind)
-    return literals.whole(clause["NUMBER"], f'"{kind}"', limits.COUNT_MAX) if clause else None
+    if clause is None:
+        return None
+    number = clause["NUMBER"]
+    return literals.whole(Node(number.kind, number.at, number.text.rstrip("lL")), f'"{kind}"', limits.COUNT_MAX)
 
 
 def _ordering(node: Node, output: Schema) -> tuple[int, bool]:
