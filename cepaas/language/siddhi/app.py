@@ -30,7 +30,7 @@ from cepaas.language.siddhi import (
     selections,
     syntax,
 )
-from cepaas.language.siddhi.catalog import Catalog, name_in_plan, rows_of
+from cepaas.language.siddhi.catalog import Catalog, name_in_plan, plain, rows_of
 from cepaas.language.siddhi.scopes import StreamScope
 from cepaas.language.siddhi.sources import Sources
 from cepaas.language.siddhi.syntax import Node
@@ -133,7 +133,7 @@ class _AppBuilder:
         keys: dict[str, Expression] = {}
         for key in node.all("value_key", "range_key"):
             *parts, name = key.children
-            stream = self._catalog.stream(name, name.text)
+            stream = self._catalog.stream(name, plain(name))
             if stream.name in keys:
                 raise name.at.error("invalid", f'the partition already has a key for "{name.text}"; keep one')
             translator = Translator(StreamScope(stream))

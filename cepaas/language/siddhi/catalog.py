@@ -40,7 +40,7 @@ class Catalog:
             self.streams[query.output.name] = query.output
 
     def claim(self, name: Node) -> None:
-        if name.text in self.streams or name.text in self.tables or name.text in self.aggregations:
+        if plain(name) in self.streams or name.text in self.tables or name.text in self.aggregations:
             raise name.at.error("invalid", f'"{name.text}" is defined twice, differently; remove one definition')
 
     def stream(self, node: Node, name: str) -> Schema:
@@ -57,13 +57,13 @@ class Catalog:
         raise node.at.error("unknown-name", f'no stream "{shown}" is defined or inserted into before this; {hint}')
 
     def table(self, name: Node) -> Table:
-        if name.text not in self.tables:
+        if plain(name) not in self.tables:
             raise name.at.error("unknown-name", f'there is no table "{name.text}"; {suggest(name.text, self.tables)}')
         return self.tables[name.text]
 
 
 def name_in_plan(node: Node, partition: Partition | None) -> str:
-    name = node["NAME"].text
+    name = plain(node["NAME"])
     if node.find("BANG"):
         return f"!{name}"
     if not node.find("HASH"):
@@ -71,6 +71,13 @@ def name_in_plan(node: Node, partition: Partition | None) -> str:
     if partition is None:
         raise node.at.error("invalid", f'the inner stream "#{name}" exists only in a partition; drop the "#"')
     return f"#{name}/{partition.number}"
+
+
+def plain(name: Node) -> str:
+    """Backquotes can give an attribute almost any name, but these names become topics and paths."""
+    if not (name.text.isascii() and name.text.isidentifier()):
+        raise name.at.error("invalid", f'only an attribute can be called "{name.text}"; use letters, digits and "_"')
+    return name.text
 
 
 def rows_of(node: Node, default: Rows = Rows.CURRENT) -> Rows:
