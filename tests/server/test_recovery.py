@@ -49,8 +49,10 @@ def post_until_refused(tenant, payload=PADDED):
 @contextlib.contextmanager
 def frozen(server, role):
     process = psutil.Process(pid(server, role))
-    with contextlib.closing(sqlite3.connect(server.data / "queue/log.db", PATIENCE_SECONDS)) as log:
-        log.execute("BEGIN IMMEDIATE")  # so that it does not freeze with the log's lock in hand
+    with contextlib.ExitStack() as locks:  # so that it does not freeze with one of them in hand
+        for name in ("cepaas.db", "queue/log.db"):
+            connection = sqlite3.connect(server.data / name, PATIENCE_SECONDS)
+            locks.enter_context(contextlib.closing(connection)).execute("BEGIN IMMEDIATE")
         process.suspend()
         wait_until(lambda: process.status() == psutil.STATUS_STOPPED)
     try:
