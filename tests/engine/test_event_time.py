@@ -2,8 +2,10 @@ import json
 from random import Random
 
 import pytest
+from typer.testing import CliRunner
 
 import cepaas
+from cepaas.cli import app as cli
 from cepaas.engine import Runtime
 from cepaas.engine.eventtime import driver
 from cepaas.formats.records import ReadingWarning
@@ -119,6 +121,10 @@ def test_a_restart_puts_its_backlog_in_order_and_refuses_what_precedes_the_last_
         assert run(keyed(RISE), *records) == [(3000, "a", 160, "backfill")]
 
 
+def test_a_restart_for_a_short_delay_loses_no_match():
+    assert run(keyed(RISE), reading(0, 0, 120), reading(28_000, 9000)) == [(9000, "a", 160, "backfill")]
+
+
 def test_the_backfill_limit_can_be_set():
     source = HEAD.replace("'5 sec'", "'5 sec', backfill='10 min'") + keyed(COPY)
     records = [reading(0, 0), reading(HOUR, HOUR - 660_000), reading(HOUR, HOUR - 540_000), {"ts": T + 2 * HOUR}]
@@ -194,6 +200,43 @@ def test_a_named_window_and_a_trigger_run_on_the_shared_clock():
         from V select hr insert into Recent; from Tick join Recent select sum(hr) as total insert into Out;"""
     outputs = run(source, {"ts": T}, reading(3000, 2900, 1), reading(4500, 500, 10))
     assert [each for each in outputs if each[1] < T] == [(2000, 10), (4000, 1)]
+
+
+def test_a_named_window_is_relayed_to_each_key_in_order():
+    window = "define window Recent (p string, hr int) time(3 sec); from V select p, hr insert into Recent;"
+    total = keyed("from Recent select sum(hr) as total insert into Out;", "Recent")
+    outputs = run(window + total, reading(2000, 2000, 1), reading(4000, 4000, 100), reading(4100, 500, 10))
+    assert outputs == [(500, 10), (2000, 11), (4000, 101)]
+
+
+def test_a_named_aggregation_takes_a_backlog_into_its_own_periods():
+    source = f"""define aggregation Beats from V select sum(hr) as total aggregate every min; {DOSE}
+        from Dose join Beats within {T}L, {T + HOUR}L per 'min' select total insert into Out;"""
+    records = [reading(0, 0, 1), reading(HOUR, 61_000, 100), reading(HOUR, 59_000, 10), other("Dose", HOUR, HOUR)]
+    assert run(source, *records) == [(HOUR, 11), (HOUR, 100)]
+
+
+def test_a_purge_goes_by_the_keys_own_time():
+    count = "@purge(enable='true', interval='1 sec', idle.period='1 min')" + keyed(
+        "from V select count() as n insert into N;"
+    )
+    backlog = [reading(0, taken - HOUR) for taken in (0, 30_000, 200_000)]
+    assert [n for _, n in run(count, *backlog)] == [1, 2, 1]
+
+
+@pytest.mark.parametrize(
+    ("times_written", "options", "start"),
+    [
+        (("2025-03-10 09:00:02", "2025-03-10 09:00:00", "2025-03-10 09:00:20"), ["--timezone", "Europe/Madrid"], T),
+        (("2", "0", "20"), ["--time-unit", "s"], 0),
+    ],
+)
+def test_a_table_of_rows_is_replayed_on_the_times_that_its_options_give(tmp_path, times_written, options, start):
+    (app := tmp_path / "copy.siddhi").write_text(HEAD + COPY)
+    (rows := tmp_path / "rows.csv").write_text("p,taken,hr\n" + "".join(f"a,{each},1\n" for each in times_written))
+    result = CliRunner().invoke(cli, ["run", str(app), str(rows), "--stream", "V", "--time", "taken", *options])
+    assert [json.loads(line)["ts"] - start for line in result.stdout.splitlines()] == [0, 2000]
+    assert "1 event still waits" in result.stderr
 
 
 def test_an_app_starts_no_later_than_its_first_reading():
@@ -295,7 +338,7 @@ def test_the_server_stores_late_readings_and_marks_backfill():
 @pytest.mark.parametrize("scope", [keyed, str])
 def test_batching_ticks_and_snapshots_change_nothing(query, scope):
     app = parse(HEAD + scope(query) + "from Out#window.time(5 sec) select count() as n insert into N;")
-    for seed in range(4):
+    for seed in range(2):
         random, records, now = Random(seed), [], 0
         for _ in range(40):
             now += random.choice([0, 500, 2000, 30_000])

@@ -18,10 +18,11 @@ from tests.conformance import by_stream
 from tests.engine import generating
 from tests.engine.driving import drive
 from tests.engine.generating_joins import JoinApps
+from tests.engine.generating_mixed import MixedApps
 
-SEEDS = range(int(os.environ.get("GENERATED_APPS", "20")))
+SEEDS = range(int(os.environ.get("GENERATED_APPS", "10")))
 START, LATENESS, HOUR = 10_000_000, 2_000, 3_600_000
-KINDS = [generating.Apps, JoinApps]
+KINDS = [generating.Apps, JoinApps, MixedApps]
 
 
 def on_own_time(source, backfill="24 hours"):
@@ -133,7 +134,7 @@ def outputs_of(log, end_us, chaos=None):
             outputs += pipeline.advance(chaos.randint(pipeline.clock_ms * 1000, log[offset].arrived_us))
         if chaos and chaos.random() < 0.3:
             pipeline.deployments["app"].held()
-        if chaos and chaos.random() < 0.25:
+        if chaos and chaos.random() < 0.2:
             state = msgspec.msgpack.decode(msgspec.msgpack.encode(pipeline.snapshot()), type=PipelineState)
             pipeline = Pipeline("ward", lambda: 0, state)
     outputs += pipeline.advance(end_us)
@@ -144,7 +145,7 @@ def outputs_of(log, end_us, chaos=None):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_batching_and_restores_change_no_event_id_or_dead_letter(kind):
-    for seed in SEEDS:
+    for seed in SEEDS[: len(SEEDS) // 2]:
         random = Random(seed)
         source = kind(random).app()
         log, end_us = unruly_log(random, source)

@@ -3,6 +3,8 @@
 import json
 import time
 
+from tests.support import wait_until
+
 APP = """
 @app:eventTime(lateness='200 millisec', backfill='2 hours')
 @time('taken') define stream Vitals (patient string, taken long, hr int);
@@ -20,8 +22,8 @@ def test_a_backlog_is_marked_and_bad_times_become_dead_letters(tenant):
         device.publish(f"{tenant.id}/raw/gw-1/Vitals", json.dumps(readings).encode())
 
     send(now - HOUR + 100, now - HOUR)
-    events = subscriber.events(2)  # silence has released them, and takes the clock past the next
-    time.sleep(0.01)
+    events = subscriber.events(2)  # silence has released them
+    wait_until(lambda: time.time_ns() // 1000 > events[1]["timing"]["detected"] + 5000)  # and goes past the next
     send(now + HOUR, now - 3 * HOUR, now - HOUR - 1000, None, now - HOUR + 101)
     events += subscriber.events(1)
 

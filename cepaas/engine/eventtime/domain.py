@@ -1,7 +1,7 @@
 """A clock domain: one key of one partition, or all the queries outside partitions."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Final
 
 from cepaas.engine.events import NEVER_MS, Event
 from cepaas.engine.timers import Timer
@@ -16,7 +16,7 @@ TIMERS = -(2**32)
 # When it is evaluated, its own time (earlier, if it came from a clock that is further behind), its cause, its number,
 # one event or a chunk, and whether it comes from a backfill.
 Waiting = tuple[int, int, int, int, list[Event], bool]
-EVENTS = 4
+EVENTS: Final = 4
 
 
 @dataclass(slots=True, eq=False)

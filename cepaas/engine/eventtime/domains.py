@@ -20,6 +20,8 @@ _STEPS_PER_ITEM = 16
 _WAIT_MS_MIN = 600_000
 _ITEMS_PER_MS = 10
 
+_UNSWEPT_MS = 10_000  # sweeps trail the clock, so that a restart for a little jitter neither loses nor costs anything
+
 
 class Domains:
     def __init__(self, app: App, rules: EventTime, queries: list[Instances]) -> None:
@@ -33,6 +35,7 @@ class Domains:
         self.visit_ms = NEVER_MS  # on the log's clock: when `tidy_next` has work
         self.forgetful: set[int] = set()  # the partitions that have forgotten a key
         self._app = app
+        self._instances = queries
         self._lateness_ms = rules.lateness_ms
         self._visits: list[tuple[int, int, Any]] = []  # a heap, of when, partition and key
         self._queries: dict[int, list[Instances]] = {partition: [] for partition in self.by_partition}
@@ -74,7 +77,7 @@ class Domains:
 
     def sweep(self, domain: Domain, log_ms: int, for_good: bool = False) -> int:
         """Sweep by the domain's own clock, and count what is left."""
-        now_ms, total = min(domain.watermark_ms(log_ms) - self._lateness_ms, domain.next_ms) - 1, 0
+        now_ms, total = self._settled_ms(domain, log_ms), 0
         for instances, state in self.states(domain):
             parts = reversed(instances.parts.values())  # the window first: it empties the groups
             held = sum([part.sweep(state, now_ms) for part in (map(_on_our_clock, parts) if for_good else parts)])
@@ -123,20 +126,25 @@ class Domains:
 
     # Going back
 
-    def rewind(self, domain: Domain, own_ms: int, log_ms: int) -> list[Instances]:
+    def rewind(self, domain: Domain, own_ms: int, log_ms: int, for_reading: bool) -> list[Instances]:
         """Prepare for the clock to go back to `own_ms`, and return the instances that have to start again.
 
-        What has expired stays expired. Open matches, sliding windows, running totals and tables carry on.
+        Open matches, sliding windows, running totals and tables carry on. What a sweep may have freed has to go now,
+        or results would depend on whether one ran. After a reading the clock never goes back further, so one that is
+        only a little behind needs none.
         """
-        self.sweep(domain, log_ms)
+        if not for_reading or own_ms - 2 * self._lateness_ms <= self._settled_ms(domain, log_ms):
+            self.sweep(domain, log_ms)
+        ahead = [query for query, at_ms in domain.fired.items() if at_ms > own_ms]
+        if not ahead:
+            return []
         pending = {query for _, query, _, _ in domain.timers}
-        again = [
-            each
-            for each in self._queries[domain.partition]
-            if domain.fired.get(each.number, own_ms) > own_ms
-            and (self._opens_with_silence(each) or (each.number in pending and _has_periods(self._query(each))))
-        ]
-        domain.fired = {query: at_ms for query, at_ms in domain.fired.items() if at_ms <= own_ms}
+        again = []
+        for number in sorted(ahead):
+            del domain.fired[number]
+            query = self._app.queries[number]
+            if _opens_with_silence(query) or (number in pending and _has_periods(query)):
+                again.append(self._instances[number])
         self._reset(domain, again)
         return [each for each in again if each.eager or not each.partitioned]
 
@@ -145,7 +153,7 @@ class Domains:
         again = [
             each
             for each in self._queries[domain.partition]
-            if each.eager or self._query(each).source == Trigger()  # that is, `at 'start'`
+            if each.eager or self._app.queries[each.number].source == Trigger()  # that is, `at 'start'`
         ]
         self._reset(domain, again)
         return again
@@ -159,12 +167,13 @@ class Domains:
         for instances in queries:
             instances.states.pop(domain.key, None)
 
-    def _query(self, instances: Instances) -> Query:
-        return self._app.queries[instances.number]
+    def _settled_ms(self, domain: Domain, log_ms: int) -> int:
+        """How far a sweep may go."""
+        return min(domain.watermark_ms(log_ms) - 2 * self._lateness_ms - _UNSWEPT_MS, domain.next_ms - 1)
 
-    def _opens_with_silence(self, instances: Instances) -> bool:
-        query = self._query(instances)
-        return isinstance(query.source, Pattern) and any(each.absent for each in query.source.steps[0].captures)
+
+def _opens_with_silence(query: Query) -> bool:
+    return isinstance(query.source, Pattern) and any(each.absent for each in query.source.steps[0].captures)
 
 
 def _has_periods(query: Query) -> bool:

@@ -143,15 +143,15 @@ class Driver:
         if log_ms - domain.lag_ms > domain.floor_ms:
             domain.floor_ms = log_ms - domain.lag_ms
         if own_ms < domain.floor_ms:
-            self._restart(domain, own_ms)
+            self._restart(domain, own_ms, for_reading=True)
         # A device whose clock runs a little fast must not make the others late.
         domain.lag_ms = (log_ms - own_ms if own_ms < log_ms else 0) + self._lateness_ms
         domain.latest_ms, domain.device, domain.expires_ms = own_ms, device, log_ms + self.domains.idle_ms
         if own_ms > domain.passed_ms:
             domain.passed_ms = own_ms
 
-    def _restart(self, domain: Domain, own_ms: int) -> None:
-        again = self.domains.rewind(domain, own_ms, self.log_ms)
+    def _restart(self, domain: Domain, own_ms: int, for_reading: bool) -> None:
+        again = self.domains.rewind(domain, own_ms, self.log_ms, for_reading)
         # A new key's backlog is no backfill. But a key that was forgotten looks like a new one.
         if max(domain.passed_ms, domain.reached_ms) > LONG_AGO_MS or domain.partition in self.domains.forgetful:
             domain.backfill_until_ms = max(domain.backfill_until_ms, domain.watermark_ms(self.log_ms))
@@ -196,7 +196,7 @@ class Driver:
             return
         domain.floor_ms = domain.watermark_ms(self.log_ms)
         if now_ms < domain.position_ms(self.log_ms, self._lateness_ms):
-            self._restart(domain, now_ms)
+            self._restart(domain, now_ms, from_reading)
         domain.floor_ms, domain.passed_ms = max(domain.floor_ms, now_ms), max(domain.passed_ms, now_ms)
         domain.lag_ms = max(leader.lag_ms, self.log_ms - now_ms)
         domain.device, domain.expires_ms = leader.device, self.log_ms + self.domains.idle_ms
