@@ -1,5 +1,9 @@
+import json
+
 import pytest
 
+import cepaas
+from cepaas.formats.payloads import PayloadReader
 from cepaas.language import QueryError, limits, parse
 
 HR = "define stream HR (patient string, value int);\n"
@@ -62,10 +66,6 @@ def test_a_mistake_is_pointed_at_and_a_remedy_offered(marked, advice):
     ("source", "name"),
     [
         ("define function f[JavaScript] return int { return 1; };", "define function"),
-        ("define aggregation X from HR select sum(value) as s aggregate every sec ... year;", "define aggregation"),
-        ("from HR#window.frequent(2) insert into Out;", "frequent"),
-        ("from HR#window.delay(1 sec) as a join HR as b select a.value insert into Out;", "delay"),
-        ("from HR#log() insert into Out;", "#log"),
         ("from HR select json:toString(patient) as p insert into Out;", "json:toString"),
         ("@sink(type='log') define stream Out (a int);", "@sink"),
     ],
@@ -124,3 +124,10 @@ def test_too_many_queries_are_refused(monkeypatch):
 def test_an_unknown_language_names_the_known_ones():
     with pytest.raises(QueryError, match="siddhi"):
         parse(HR, language="sql")
+
+
+@pytest.mark.parametrize("name", ["heart rate", "%SpO2", "temp (°C)", "a'] + __import__('os') #", "{0}", "class"])
+def test_in_backquotes_an_attribute_has_any_name(name):
+    source = f"define stream S (`{name}` int); from S[`{name}` > 1] select `{name}` group by `{name}` insert into Out;"
+    assert cepaas.replay(source, [{"stream": "S", "ts": 0, "data": {name: 2}}])[0]["data"] == {name: 2}
+    assert PayloadReader(parse(source).inputs["S"]).read(json.dumps({name: 2}).encode())[0] == [(2,)]

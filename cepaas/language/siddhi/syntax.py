@@ -102,10 +102,10 @@ def _flattened(tree: Tree[Token]) -> list[Tree[Token] | Token]:
 def _leaf(token: Token) -> Node:
     at = Position(token.line or 1, token.column or 1)
     text = str(token)
+    if not text.isascii() and any("\ud800" <= character <= "\udfff" for character in text):
+        raise at.error("syntax", "this text is not valid Unicode; save the app as UTF-8")
     if token.type == "STRING":
         text = text[3:-3] if text.startswith('"""') else text[1:-1]
-        if any("\ud800" <= character <= "\udfff" for character in text):
-            raise at.error("syntax", "this text is not valid Unicode; save the app as UTF-8")
     elif token.type in ("NAME", "NUMBER"):
         text = text.strip("`")
         if len(text) > limits.NAME_CHARACTERS_MAX:
