@@ -1,5 +1,6 @@
 """Output rates. A limiter stands between a selection and its stream, and decides which rows go on, and when."""
 
+from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,6 +21,8 @@ class Limiter:
         by_group = query.selection.aggregates or query.selection.group_by or query.inserts is not Rows.ALL
         self._one_for_each_group = rate.keeps == "last" or (rate.keeps == "snapshot" and bool(by_group))
         self._rows = instances.cell("{}")  # held back, by group or else by serial number
+        self._lists_window = rate.keeps == "snapshot" and not by_group
+        self._serials = instances.cell("{}")  # where it lists a window: the rows' serial numbers, by their values
         self._marks = instances.cell("{}")  # for `first`: each group's count, or when its last row passed
         self._count = instances.cell("0")
         self._due = instances.cell("None")
@@ -56,11 +59,13 @@ class Limiter:
             event, group, gone = row[:-2], row[-2], row[-1] and self._rate.keeps == "snapshot"
             state[self._count] += 1
             if not gone:
-                held[group if self._one_for_each_group else state[self._count]] = event
+                self._hold(state, group if self._one_for_each_group else state[self._count], event)
             elif self._one_for_each_group:
                 held.pop(group, None)
-            else:
-                held.pop(next((serial for serial, old in held.items() if old[VALUES:] == event[VALUES:]), None), None)
+            elif serials := state[self._serials].pop(text := repr(event[VALUES:]), None):
+                del held[serials.popleft()]
+                if serials:
+                    state[self._serials][text] = serials
             if state[self._count] == self._rate.events:
                 released += self._release(state)
         if self._ticks and state[self._due] is None:
@@ -74,6 +79,11 @@ class Limiter:
         if state[self._rows]:
             self._arm(state, now_ms, key)
         return list(state[self._rows].values())
+
+    def _hold(self, state: State, name: Any, event: Event) -> None:
+        state[self._rows][name] = event
+        if self._lists_window:  # as text, because a value may be a list
+            state[self._serials].setdefault(repr(event[VALUES:]), deque()).append(name)
 
     def _is_first(self, marks: dict[Any, int], group: Any, now_ms: int) -> bool:
         if self._rate.period_ms is None:
@@ -113,5 +123,6 @@ class Limiter:
 
     def load(self, state: State, saved: Any, events: EventReader) -> None:
         rows, marks, state[self._count], state[self._due], state[self._start] = saved
-        state[self._rows] = {as_key(group): events.one(row) for group, row in rows}
+        for name, row in rows:
+            self._hold(state, as_key(name), events.one(row))
         state[self._marks] = {as_key(group): mark for group, mark in marks}

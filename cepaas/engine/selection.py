@@ -7,11 +7,14 @@ A source hands rows over in chunks. With aggregates or `group by`, a chunk yield
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
 
 from cepaas.engine import evidence, library
 from cepaas.engine.aggregates import Removal
 from cepaas.engine.code import Code
-from cepaas.engine.events import ORIGIN, TS, VALUES
+from cepaas.engine.events import ORIGIN, TS, VALUES, Event
 from cepaas.engine.groups import Groups
 from cepaas.engine.state import Instances
 from cepaas.engine.values import Values
@@ -49,6 +52,7 @@ class Selector:
         self.raw = raw
         self._raw_rows = raw and not (scan and alters(scan.window))
         self._collapses = bool(selection.aggregates or selection.group_by)
+        self._orders_runs = bool(selection.order_by) and query.inserts is Rows.ALL  # rows then go with their kind
 
         forever = [aggregate for aggregate in selection.aggregates if aggregate.function.endswith("Forever")]
         self._groups = self._forever = None
@@ -87,7 +91,8 @@ class Selector:
                 code.line("chunk = list(filter(None, chunk.values()))")
             if selection.order_by:
                 order = tuple((VALUES + column, descending) for column, descending in selection.order_by)
-                code.line(f"chunk = {code.helper(library.ordered)}(chunk, {order})")
+                sort = code.helper(ordered_runs if self._orders_runs else library.ordered)
+                code.line(f"chunk = {sort}(chunk, {order})")
             if selection.offset or selection.limit is not None:
                 end = "" if selection.limit is None else selection.offset + selection.limit
                 code.line(f"chunk = chunk[{selection.offset}:{end}]")
@@ -201,7 +206,14 @@ class Selector:
                 code.line(f"out = {event}")
                 self._outlet.send_one("out", values.now)
             else:
+                event = f"({kind is Rows.CURRENT}, {event})" if self._orders_runs else event
                 code.line(f"chunk[{key}] = {event}" if self._collapses else f"chunk.append({event})")
+
+
+def ordered_runs(rows: list[tuple[bool, Event]], order: Any) -> list[Event]:
+    """As in Siddhi, current and expired rows never overtake each other: each run of one kind is sorted by itself."""
+    runs = ([event for _, event in run] for _, run in groupby(rows, itemgetter(0)))
+    return [event for run in runs for event in library.ordered(run, order)]
 
 
 def _tested(selection: Selection) -> list[int]:

@@ -1,10 +1,12 @@
 import random
+import statistics
 
 import pytest
 
 import cepaas
+from cepaas.engine import Runtime
 from cepaas.language import parse
-from tests.engine.driving import drive
+from tests.engine.driving import drive, events_of
 
 HEAD = "define stream S(k string, v int, at long);"
 WINDOWS = [
@@ -17,6 +19,11 @@ WINDOWS = [
     "sort(3, k, 'desc', v)",
     "cron('*/2 * * * * ?')",
     "hopping(3 sec, 1 sec)",
+    "externalTimeBatch(at, 2 sec, 0, 500, true)",
+    "expression('sum(v) < 9')",
+    "expressionBatch('count() <= 3', v > 3)",
+    "frequent(1, k)",
+    "lossyFrequent(0.3, 0.2, v)",
 ]
 USES = [
     "from S#window.{} select k, max(v) as top group by k insert into Out;",
@@ -60,3 +67,62 @@ def test_too_many_hops_are_refused():
 def test_a_length_of_zero_keeps_nothing(window):
     app = f"{HEAD} from S#window.{window} select v, count() as n insert into Out;"
     assert [row["data"] for row in cepaas.replay(app, records([1, 2]))] == [{"v": 1, "n": 1}, {"v": 2, "n": 1}]
+
+
+@pytest.mark.parametrize(
+    ("window", "message"),
+    [
+        ("expression(k)", "needs a constant text"),
+        ("expression('count() <=')", "of the expression"),
+        ("expression('first.vv > 1')", 'character 7 of the expression: .* no attribute "vv"'),
+        ("expression('sum(v)')", "of the expression"),
+        ("expression('maxForever(v) < 3')", "use min or max"),
+        ("expressionBatch('count() < 3', 1)", "true, false or a condition"),
+        ("frequent(2, 'k')", "without quotes"),
+        ("lossyFrequent(2.0)", "from 0 to 1"),
+        ("lossyFrequent(0.1, 0.0)", "at least 1 in"),
+        ("externalTimeBatch(at + 1, 1 sec, 0, 0, true)", "only an attribute"),
+    ],
+)
+def test_bad_arguments_are_explained(window, message):
+    with pytest.raises(cepaas.QueryError, match=message):
+        parse(f"{HEAD} from S#window.{window} insert into Out;")
+
+
+@pytest.mark.parametrize("window", ["length(3)", "time(3)", "sort(2, at, 'desc')", "expression('count() <= 3')"])
+@pytest.mark.parametrize("spike", [1e15, -1e300, 5e-324])
+def test_a_spike_leaves_no_residue(window, spike):
+    select = "select sum(x) as total, avg(x) as mean, stdDev(x) as spread"
+    app = f"define stream S(x double, at long); from S#window.{window} {select} insert into Out;"
+
+    def last_output(values):
+        readings = [{"stream": "S", "ts": ts, "data": {"x": x, "at": ts}} for ts, x in enumerate(values)]
+        return cepaas.replay(app, readings)[-1]["data"]
+
+    calm = [0.1, 36.6, 0.3]
+    assert last_output([0.7, spike, *calm]) == last_output(calm)
+    assert last_output(calm)["spread"] == pytest.approx(statistics.pstdev(calm), rel=1e-15)
+
+
+@pytest.mark.parametrize("window", ["time(1 sec)", "session(1 sec, k)", "hopping(2 sec, 1 sec)", "timeBatch(1 sec, 0)"])
+def test_idle_groups_are_freed(window):
+    app = parse(f"{HEAD} from S#window.{window} select max(v) as top group by k having k == 'a' insert into Out;")
+    runtime = Runtime(app, 0)
+    runtime.feed(events_of(app, records(range(50))))
+    assert runtime.held()
+    runtime.advance(10_000)
+    assert runtime.held() == 0
+
+
+def test_a_frequent_key_does_not_pile_up_its_rows():
+    app = parse(f"{HEAD} from S#window.frequent(2, k) select count() as n, max(v) as top insert into Out;")
+    runtime = Runtime(app, 0)
+    outputs = runtime.feed(events_of(app, records(range(500))))
+    assert runtime.data(outputs[-1]) == {"n": 500, "top": 6}
+    assert runtime.held() < 30
+
+
+def test_the_evidence_of_a_replaced_time_is_the_reading_as_it_came():
+    app = parse(f"{HEAD} from S#window.externalTimeBatch(at, 1 sec, 0, 0, true) select at insert into Out;")
+    [output] = drive(app, records([300, 1200]))
+    assert (output["data"]["at"], [cause["data"]["at"] for cause in output["evidence"]]) == (1000, [300])

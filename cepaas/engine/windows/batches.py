@@ -51,7 +51,7 @@ class Batch(Windowed):
                 self.sink.reset()
         if self._waiting:
             with code.block(f"for x in {self._waiting}"):
-                self._release("x", now)
+                self._release("x", now, ts=now if self.restamps else "")
             if for_good:
                 code.line(f"{self._waiting}.clear()")
 
@@ -60,10 +60,10 @@ class Batch(Windowed):
             self.code.line(f"x = {self.released}.popleft()")
             self.row(Rows.EXPIRED, "x", now, ts=ts)
 
-    def _release(self, event: str, now: str) -> None:
+    def _release(self, event: str, now: str, ts: str = "") -> None:
         if self.released:
             self.code.line(f"{self.released}.append({event})")
-        self.row(Rows.CURRENT, event, now, select=not self._folds, ts=now if self.restamps else "")
+        self.row(Rows.CURRENT, event, now, select=not self._folds, ts=ts)
 
 
 class LengthBatch(Batch):

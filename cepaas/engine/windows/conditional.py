@@ -90,9 +90,12 @@ class Batched(Batch):
                 code.line(f"closes = alone or {self.values_of('e').test(self._window.includes)}")
                 condition.reset()
                 condition.add("e")
-                with code.when("closes"):
+                with code.when("closes" if self.streaming else "alone"):
                     self.collect(now)
                 self.end_batch(now)
+                if not self.streaming:
+                    with code.when("closes and not alone"):
+                        self._release("e", now)  # with its own time
                 if self.released:
                     with code.when("alone"):
                         self.expire(now)

@@ -73,7 +73,7 @@ class Session(Windowed):
         self._latest = instances.cell("{}")
         self._due = self.number("due_ms")
         self._stay_ms = window.gap_ms + window.latency_ms
-        with code.function("end_sessions", "s", "now", "key") as function:
+        with code.function("end_sessions", "s", "now", "key") as function, sink.chunk("now"):
             self._timer = instances.timer(function)
             code.line(f"{self._due} = None")
             with code.block(f"while s[{self._all}]"):
@@ -84,7 +84,7 @@ class Session(Windowed):
                 code.line(f"del s[{self._all}][id(session)]")
                 with code.when(f"s[{self._latest}].get(session[1]) is session"):
                     code.line(f"del s[{self._latest}][session[1]]")
-                with sink.chunk("now"), code.block("for x in session[2]"):
+                with code.block("for x in session[2]"):
                     self.row(Rows.EXPIRED, "x", "now", ts=f"x[{TS}]")
 
     def take(self, now: str) -> None:
