@@ -162,14 +162,11 @@ class Instance:
                     ts = self.window.stamp(kind, row, now) if self.window else row.ts
                     output = self.output(replace(row, ts=ts), key, now)
                     selected[key if selection.aggregates or key else position] = output
-                    if output:  # for an output rate
-                        output.group = key
+                    if output:  # for the order, and an output rate
+                        output.kind, output.group = kind, key
                         output.gone = not self.groups[key] if selection.aggregates else kind is Rows.EXPIRED
-        rows = [row for row in selected.values() if row]
-        for column, descending in reversed(selection.order_by):
-            known = [row for row in rows if row.values[column] is not None]
-            known.sort(key=lambda row: row.values[column], reverse=descending)
-            rows = known + [row for row in rows if row.values[column] is None]
+        runs = groupby(filter(None, selected.values()), lambda row: row.kind)
+        rows = [row for _, run in runs for row in ordered(list(run), selection.order_by)]
         return rows[selection.offset :][: selection.limit]
 
     def output(self, row, key, now):
@@ -185,3 +182,11 @@ class Instance:
         return Row(
             row.ts, values, [cause for old in behind or [row] for cause in old.causes], stream=self.query.output.name
         )
+
+
+def ordered(rows, order):
+    for column, descending in reversed(order):
+        known = [row for row in rows if row.values[column] is not None]
+        known.sort(key=lambda row: row.values[column], reverse=descending)
+        rows = known + [row for row in rows if row.values[column] is None]
+    return rows
