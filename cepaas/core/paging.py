@@ -33,9 +33,14 @@ def read_page(
     options: tuple[ORMOption, ...] = (),
     size_bytes: Callable[[Row], int] = lambda _: 0,
     keep: Callable[[Row], bool] | None = None,
+    few: bool = False,
 ) -> Rows[Row]:
-    """The rows in the window that meet the conditions, and `keep` if there is one. Large rows end a page early."""
-    query = select(model).where(model.serial > window.after, *conditions).order_by(model.serial).options(*options)
+    """The rows in the window that meet the conditions, and `keep` if there is one. Large rows end a page early.
+
+    `few` says that the conditions pick a few rows by an index. SQLite would rather walk them all in the page's order.
+    """
+    order = model.serial + 0 if few else model.serial
+    query = select(model).where(order > window.after, *conditions).order_by(order).options(*options)
     rows: list[Row] = []
     total_bytes = 0
     with (

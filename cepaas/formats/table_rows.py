@@ -5,6 +5,7 @@ then no alarm would ever fire. So any doubt refuses all the rows.
 """
 
 import io
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -27,6 +28,7 @@ ROWS_MAX = 50_000
 ROW_BYTES_MAX = 4096
 CHARACTERS_MAX = 8 * 1024 * 1024  # of a file, once unpacked
 _FAULTS_SHOWN_MAX = 10
+_UNSEEN = re.compile("[\x00-\x1f\x7f-\x9f\u200b\u200e\u200f\ufeff]")
 
 _Raw = TypeVar("_Raw")
 
@@ -80,12 +82,16 @@ def from_csv(table: Table, content: bytes, decimal: DecimalMark | None = None) -
     clues = (cells[place] for _, cells in rows for place in numeric if place < len(cells))
     plain = NumberReader(decimal, separator, lambda: clues).plain
 
+    readers = [
+        plain if place in numeric else _visible if column in table.primary_key else str
+        for column, place in enumerate(places)
+    ]
+
     def fit(cells: list[str]) -> Values:
         if any(cells[len(header) :]):
             raise Unreadable("the row has more fields than the header; a value that holds the separator needs quotes")
         if len(cells) <= max(places):
             raise Unreadable(f"the row has {len(cells)} of the header's {len(header)} fields")
-        readers = [plain if place in numeric else str for place in places]
         return _typed(table, [cells[place] or None for place in places], readers)
 
     sheet.rows = _fitted(table, "line", rows, fit)
@@ -145,6 +151,14 @@ def _value(table: Table, column: int, given: Any, read: Callable[[str], str] | N
     if column in table.primary_key and (value is None or isinstance(value, list | dict)):
         raise Unreadable(f'column "{name}": it is part of the primary key, which cannot be {show(value)}')
     return value
+
+
+def _visible(key: str) -> str:
+    """What was pasted along with a key cannot be seen in a sheet, and would keep every reading from finding the row."""
+    key = key.replace("\N{NO-BREAK SPACE}", " ")
+    if _UNSEEN.search(key):
+        raise Unreadable(f"{show(key)} has an invisible character")
+    return key
 
 
 def _bounded(lines: Iterator[str]) -> Iterator[str]:

@@ -190,7 +190,8 @@ class Pipeline:
     def _suspend_foreseen(self, until_ms: int) -> Iterator[Output]:
         """Stop the apps that a run up to this time would take further than they went."""
         for key, record in list(self._foreseen.items()):
-            if _reached(record) < (self._position, until_ms) and self._foreseen.pop(key, None):
+            if _reached(record) < (self._position, until_ms) and key in self._foreseen:  # the run below comes here too
+                del self._foreseen[key]
                 deployment = self.deployments.get(record.app)
                 if deployment and deployment.deploy.sequence == record.deploy_sequence:
                     deployment.inbox.clear()

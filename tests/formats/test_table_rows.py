@@ -36,6 +36,8 @@ def test_a_file_gives_the_same_rows_however_it_was_saved(content):
             'line 3: column "highTemp": "3B" is not a number; line 4: column "pat',
         ),
         (HEADER + "p1,38,5,yes", "line 2: the row has more fields"),
+        (HEADER + "p1\u200b,38,yes", 'line 2: column "patient": .* has an invisible character'),
+        (HEADER + "a b,38,yes\na\u00a0b,39,yes", "line 3: line 2 has the same key"),
         (HEADER + "p1,38", "line 2: the row has 2 of the header's 3"),
         (HEADER + "p1,38,yes\np1,39,yes", "line 3: line 2 has the same key"),
         ("patient;highTemp;watched\np1;1.234;yes", 'line 2: column "highTemp": "1.234" could have a fraction'),

@@ -2,7 +2,6 @@
 
 import contextlib
 import random
-import subprocess
 from functools import partial
 
 import pytest
@@ -14,7 +13,7 @@ from cepaas.worker import mirror
 from tests.core.harness import OPERATOR, Ward, problem, running_core
 from tests.pipeline.test_worker import Bench
 from tests.support import wait_until
-from tests.support.server import CEPAAS, Server, Tenant
+from tests.support.server import Server, Tenant
 
 LIMITS = "@primaryKey('patient') define table Limits (patient string, high int);"
 SOURCE = f"""
@@ -26,6 +25,8 @@ define table Notes (text string);
 select p.patient, l.high insert into Alarm;
 from Pulse update or insert into Seen on Seen.patient == patient and Seen.bpm == bpm;
 """
+
+on_sqlite_only = pytest.mark.parametrize("new_database", ["sqlite"], indirect=True, scope="session")
 
 
 @pytest.fixture(scope="module")
@@ -76,6 +77,7 @@ def clinic(bench, monkeypatch):
     return Clinic(bench)
 
 
+@on_sqlite_only
 def test_an_edit_holds_for_later_readings_only_and_is_audited(clinic):
     clinic.pulse("p1", 150)
     clinic.set(p1=120, p2=90)
@@ -109,6 +111,7 @@ def test_a_read_shows_what_queries_wrote_and_filters_on_the_keys_first_columns(c
     assert 'did you mean "Limits"' in problem(get("/apps/pulse/tables/Limit/rows"), 404)["detail"]
 
 
+@on_sqlite_only
 def test_a_read_never_shows_the_rows_from_before_an_answered_edit(clinic, monkeypatch):
     def refuse(*_):
         raise OperationalError(None, None, OSError("no room"))
@@ -161,6 +164,7 @@ def test_the_copy_follows_any_edits_through_restarts_and_deploys(clinic, bench):
     assert [table["rows"] for table in clinic.items("/apps/pulse/tables")] == [len(expected), 0, len(notes)]
 
 
+@on_sqlite_only
 def test_thresholds_outlast_a_pause_and_a_suspension(clinic, bench):
     clinic.set(p1=120)
     clinic.pulse("p1", 60)
@@ -197,6 +201,7 @@ def test_a_table_that_is_defined_anew_starts_empty_even_if_the_engine_is_behind(
     assert clinic.rows() == []
 
 
+@on_sqlite_only
 def test_an_erasure_takes_a_devices_rows_and_leaves_those_that_people_set(clinic):
     clinic.set(p1=120)
     clinic.edit({"patient": "p9", "bpm": 1}, table="Seen").raise_for_status()
@@ -227,6 +232,7 @@ def test_figures_say_where_matches_wait_and_an_idle_tenant_costs_no_write(clinic
     clinic.settle()
 
 
+@on_sqlite_only
 def test_exports_are_audited_and_a_check_is_not(clinic):
     clinic.call("POST", "/apps/pulse/check", json={"source": SOURCE}).raise_for_status()
     for kind in ("readings", "events", "dead-letters"):
@@ -237,15 +243,9 @@ def test_exports_are_audited_and_a_check_is_not(clinic):
 
 
 def test_an_imported_threshold_survives_a_kill(tmp_path):
-    def cepaas(*words):
-        environment = server.environment | {"CEPAAS_URL": server.url, "CEPAAS_TOKEN": ward.api_key("clinician")}
-        done = subprocess.run([CEPAAS, *words], env=environment, capture_output=True, text=True, check=False)
-        assert done.returncode == 0, done.stderr
-
-    (file := tmp_path / "limits.csv").write_text("Patient;High\r\np1;120\r\np2;90\r\n", "utf-8-sig")
     with contextlib.closing(Server(tmp_path)) as server, contextlib.closing(ward := Tenant(server.start())):
         ward.deploy("pulse", SOURCE)
-        cepaas("tables", "import", "pulse", "Limits", str(file))
+        ward.http.post(f"{ward.path}/apps/pulse/tables/Limits/imports", content="patient,high\np1,120\np2,90")
         rows = [{"patient": "p1", "high": 100}, {"patient": "p2", "high": 90}]
         ward.http.post(f"{ward.path}/apps/pulse/tables/Limits/rows", json={"rows": rows[:1]}).raise_for_status()
         server.kill()

@@ -61,7 +61,7 @@ def rows(database: Database, name: Name, window: Window, key: Sequence[str] = ()
             raise Invalid(f'"key": {error}') from None
         end = start.ljust(len(start) // len(key) * len(table.primary_key), b"\xff")
         conditions.append(TableRow.key.between(start, end))
-    return read_page(database, TableRow, window, *conditions, size_bytes=lambda row: len(row.document))
+    return read_page(database, TableRow, window, *conditions, size_bytes=lambda row: len(row.document), few=bool(key))
 
 
 def find(session: Session, name: Name) -> AppTable:
