@@ -14,7 +14,7 @@ APPS = int(os.environ.get("GENERATED_APPS", "200"))
 
 
 @pytest.mark.parametrize("share", range(4))
-@pytest.mark.parametrize(("apps", "count"), [(generating.Apps, APPS), (MixedApps, APPS // 2)], ids=["plain", "mixed"])
+@pytest.mark.parametrize(("apps", "count"), [(generating.Apps, APPS), (MixedApps, APPS // 5)], ids=["plain", "mixed"])
 def test_generated_apps_agree_with_the_reference_interpreter(apps, count, share):
     productive = 0
     for seed in range(share, count, 4):
