@@ -67,7 +67,7 @@ def _write_indexed(arrival: Arrival, readers: Sequence[Reader], index: RuleIndex
         owners[piece] = None if piece in owners else reader.instances.number
         rules.append((piece, *constants))
 
-    with code.block(f"for rule in {_search(arrival, index, rules)}"):
+    with code.block(_each_rule(arrival, index, rules)):
         if len(pieces) == 1:
             code.line(*next(iter(pieces)))
             return
@@ -80,8 +80,8 @@ def _write_indexed(arrival: Arrival, readers: Sequence[Reader], index: RuleIndex
         code.line(f"{code.bind_functions(functions)}[rule[0]](e, {arrival.now}, {key}, rule)")
 
 
-def _search(arrival: Arrival, index: RuleIndex, rules: list[Rule]) -> str:
-    """Code for the rules that may want `e`, in order."""
+def _each_rule(arrival: Arrival, index: RuleIndex, rules: list[Rule]) -> str:
+    """The header of a block that runs for each `rule` that may want `e`, in order."""
     code = arrival.code
 
     def chosen(numbers: list[int]) -> tuple[Rule, ...]:
@@ -93,6 +93,9 @@ def _search(arrival: Arrival, index: RuleIndex, rules: list[Rule]) -> str:
 
     if table := index.table():
         position, numbers = table
+        if not index.always and all(len(each) == 1 for each in numbers.values()):
+            only = code.bind({value: rules[number] for value, (number,) in numbers.items()}, "index")
+            return f"if rule := {only}.get(e[{position}])"
         by_value = code.bind({value: chosen(each) for value, each in numbers.items()}, "index")
-        return f"{by_value}.get(e[{position}], {code.bind(chosen(index.always), 'others')})"
-    return f"{code.bind(search, 'search')}(e)"
+        return f"for rule in {by_value}.get(e[{position}], {code.bind(chosen(index.always), 'others')})"
+    return f"for rule in {code.bind(search, 'search')}(e)"

@@ -113,7 +113,7 @@ class RuleIndex:
         self.filed: list[int] = []
         self._rules = rules
         self._values: list[tuple[int, dict[Any, list[int]]]] = []  # by position in the event
-        self._ranges: list[tuple[int, _Thresholds, _Thresholds]] = []
+        self._ranges: list[tuple[int, float, float, _Thresholds, _Thresholds]] = []
         for (column, is_range), sharers in _group(rules, self.always).items():
             if len(sharers) < sharers_min * (_RANGE_COST if is_range else 1):
                 self.always += sharers
@@ -128,7 +128,9 @@ class RuleIndex:
                     for value in demand:
                         by_value[value].append(rule)
             if is_range:
-                self._ranges.append((VALUES + column, _Thresholds.of(lows), _Thresholds.of(highs)))
+                self._ranges.append(
+                    (VALUES + column, max(lows)[0], min(highs)[0], _Thresholds.of(lows), _Thresholds.of(highs))
+                )
             else:
                 self._values.append((VALUES + column, dict(by_value)))
         self.always.sort()
@@ -138,9 +140,12 @@ class RuleIndex:
         found: list[int] = []
         for position, by_value in self._values:
             found += by_value.get(event[position], ())
-        for position, lows, highs in self._ranges:
-            if (value := event[position]) is not None and value == value:  # a NaN passes no threshold
+        for position, low, high, lows, highs in self._ranges:
+            if (value := event[position]) is None:
+                continue
+            if value <= low:  # most values pass no threshold, and nor does a NaN
                 found += lows.rules[bisect_left(lows.bounds, value) :]
+            if value >= high:
                 found += highs.rules[: bisect_right(highs.bounds, value)]
         return found
 

@@ -135,8 +135,9 @@ class Instances:
         """Write code that puts the instance for `key` in `s`."""
         code = self._code
         if self.stateful and self.partitioned:
-            code.line(f"s = {self._states}.get(key)")
-            with code.when("s is None"):
+            with code.block("try"):
+                code.line(f"s = {self._states}[key]")
+            with code.block("except KeyError"):
                 code.line(f"s = {self._obtain}(key, {now})")
         elif self.stateful:
             code.line(f"s = {self._only}")
