@@ -18,6 +18,7 @@ from cepaas.language.functions import extensions
 from cepaas.language.plan import Aggregate
 from cepaas.language.schema import INTEGRAL, Type
 
+_DENOMINATOR_AT_FIRST = 2**59  # suits every double from 1/128 upward, so a new group need not rescale
 _DENOMINATOR_MAX = 2**900  # well within what a double can hold
 
 
@@ -40,6 +41,7 @@ class Aggregator:
 
     counts_nulls = False
     reads_argument = True
+    ends_as_new = False  # once every row has left, its cells answer as new ones would
     serves_several = False  # its cells answer every function of its kind over the same argument
 
     def __init__(
@@ -70,6 +72,8 @@ class Aggregator:
 
 class _Count(Aggregator):
     """Where the group queues its rows, only the skipped ones need counting, and they are rare."""
+
+    ends_as_new = True
 
     def claim(self, cell: Callable[[str], str]) -> None:
         self.tally = cell("0")
@@ -121,10 +125,11 @@ class _WholeSum(_Count):
 class _FloatSum(Aggregator):
     """`sum` and `avg` of doubles, exact: a wild reading leaves no trace once it has left the window."""
 
+    ends_as_new = True
     serves_several = True
 
     def claim(self, cell: Callable[[str], str]) -> None:
-        self.sums = cell("[0, 1, 0]")
+        self.sums = cell(f"[0, {_DENOMINATOR_AT_FIRST}, 0]")
 
     def add(self, value: str) -> None:
         self._change(value, "+")
@@ -133,7 +138,7 @@ class _FloatSum(Aggregator):
         self._change(value, "-")
 
     def _change(self, value: str, sign: str) -> None:
-        """The denominator soon suits nearly every value, and multiplying by a power of two loses nothing."""
+        """The denominator suits nearly every value, and multiplying by a power of two loses nothing."""
         code = self.code
         code.line(f"sums = {self.sums}")
         suits = f"sums[1] < {code.bind(_DENOMINATOR_MAX)} and (scaled := {value} * sums[1]).is_integer()"
@@ -151,11 +156,14 @@ class _FloatSum(Aggregator):
 
 
 class _Deviation(_FloatSum):
+    ends_as_new = False  # the denominator bears on the last bit
+
     def claim(self, cell: Callable[[str], str]) -> None:
-        self.sums = cell("[0, 1, 0, 0]")
+        self.whole = self.aggregate.argument is not None and self.aggregate.argument.type in INTEGRAL
+        self.sums = cell(f"[0, {1 if self.whole else _DENOMINATOR_AT_FIRST}, 0, 0]")
 
     def _change(self, value: str, sign: str) -> None:
-        if self.aggregate.argument and self.aggregate.argument.type in INTEGRAL:
+        if self.whole:
             self.code.line(f"sums = {self.sums}", f"sums[0] {sign}= 1")
             self._change_by(value, sign)
         else:
@@ -170,6 +178,8 @@ class _Deviation(_FloatSum):
 
 class _Extreme(Aggregator):
     """`min` and `max`. A sliding one queues just the values that no later value beats; the first is the answer."""
+
+    ends_as_new = True
 
     def claim(self, cell: Callable[[str], str]) -> None:
         self.beats = ">" if self.aggregate.function.startswith("max") else "<"
@@ -197,6 +207,7 @@ class _Extreme(Aggregator):
 class _DeferredExtreme(Aggregator):
     """A sliding `min` or `max` that is read only for the rows that pass `having`. Until then, rows are only counted."""
 
+    ends_as_new = True
     reads_argument = False
 
     def claim(self, cell: Callable[[str], str]) -> None:

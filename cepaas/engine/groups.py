@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Container, Sequence
+from operator import itemgetter
 from typing import Any
 
 from cepaas.engine import evidence
@@ -13,6 +14,8 @@ from cepaas.engine.state import Instances, State
 from cepaas.engine.values import Values
 from cepaas.language.expressions import Expression
 from cepaas.language.plan import Aggregate
+
+_SPARE_GROUPS_MAX = 64
 
 
 class Groups:
@@ -51,6 +54,9 @@ class Groups:
             if purpose not in shared:
                 shared[purpose] = kind(code, each, self._claim, removal, self.rows)
             self._aggregators[each] = shared[purpose]
+        # Where keys outnumber rows, most rows start a group and end another. Reusing one is cheaper than making it.
+        reusable = removal is Removal.IN_ORDER and all(each.ends_as_new for each in shared.values())
+        self._spare = code.bind(deque(maxlen=_SPARE_GROUPS_MAX), "spare") if reusable else None
         with code.function("new_group") as self._create:
             code.line(f"return [{', '.join(self._initial)}]")
 
@@ -85,10 +91,10 @@ class Groups:
 
     def add(self, key: str, row: str, values: Values) -> None:
         code = self._code
-        with code.block("try"):
-            code.line(f"{self.name} = {self.all}[{key}]")
-        with code.block("except KeyError"):
-            code.line(f"{self.name} = {self.all}[{key}] = {self._create}()")
+        new = f"{self._spare}.pop() if {self._spare} else {self._create}()" if self._spare else f"{self._create}()"
+        code.line(f"{self.name} = {self.all}.get({key})")
+        with code.when(f"{self.name} is None"):
+            code.line(f"{self.name} = {self.all}[{key}] = {new}")
         code.line(f"{self.rows}.append({row})")
         if self._serials:
             code.line(f"s[{self._serial}] += 1", f"{self._serials}.append(s[{self._serial}])")
@@ -121,6 +127,8 @@ class Groups:
         self._update(values, adding=False)
         with self._code.when(f"not {self.rows}"):
             self._code.line(f"del {self.all}[{key}]")
+            if self._spare:
+                self._code.line(f"{self._spare}.append({self.name})")
 
     def _update(self, values: Values, adding: bool) -> None:
         code = self._code
@@ -145,7 +153,8 @@ class Groups:
 
     def sweep(self, state: State, now_ms: int) -> int:
         groups = state[self._cell].values()
-        return sum(len(cell) for group in groups for cell in group if isinstance(cell, list | deque | dict))
+        sized = [at for at, cell in enumerate(next(iter(groups), ())) if isinstance(cell, list | deque | dict)]
+        return sum(sum(map(len, map(itemgetter(at), groups))) for at in sized)
 
     def dump(self, state: State, events: EventWriter) -> Any:
         return [

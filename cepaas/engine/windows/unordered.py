@@ -91,7 +91,9 @@ class Session(Windowed):
         code, window = self.code, self._window
         code.line(f"name = {self.values_of('e').value(window.key) if window.key else None}")
         code.line(f"session = s[{self._latest}].get(name)")
-        with code.when(f"session is None or session[0] + {window.gap_ms} < {now}"):
+        # At the very end of its gap, a session is still open only to an event from a timer that precedes this query's.
+        clock = f"{now} - precedes_timers_of({self.instances.number})"
+        with code.when(f"session is None or session[0] + {window.gap_ms} <= {clock}"):
             code.line(
                 f"session = s[{self._latest}][name] = [{now}, name, []]", f"s[{self._all}][id(session)] = session"
             )

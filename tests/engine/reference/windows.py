@@ -127,7 +127,7 @@ class Session(Unwindowed):
     def take(self, row, now):
         key, earlier = self.window.key and read(self.window.key, row), []
         for session in list(self.rows):
-            if session[0] == key and now <= session[1] + self.window.gap_ms:
+            if session[0] == key and now - self.ahead < session[1] + self.window.gap_ms:
                 self.rows.remove(session)
                 earlier = session[2]
         self.rows.append((key, now, [*earlier, row]))
