@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields, is_dataclass, replace
 
 from cepaas.language import expressions as x
 from cepaas.language.plan import (
+    Aggregate,
     Aggregation,
     App,
     Buckets,
@@ -16,7 +17,6 @@ from cepaas.language.plan import (
     Query,
     Rows,
     Scan,
-    Selection,
     Table,
 )
 from cepaas.language.schema import Schema
@@ -48,7 +48,7 @@ class _Names:
     captures: Sequence[Schema] = ()
     counted: frozenset[int] = frozenset()
     table: Schema | None = None
-    selection: Selection | None = None
+    aggregates: Sequence[Aggregate] = ()
     output: Schema | None = None
 
     def within(self, pattern: Pattern) -> "_Names":
@@ -70,8 +70,8 @@ class _Names:
                 return event if attribute is None else f"{event}.{self.captures[number].names[attribute]}"
             case x.Collected(_, number, attribute):
                 return f"${number + 1}[*].{self.captures[number].names[attribute]}"
-            case x.Aggregated(_, slot) if self.selection:
-                aggregate = self.selection.aggregates[slot]
+            case x.Aggregated(_, slot):
+                aggregate = self.aggregates[slot]
                 return f"{aggregate.function}({self.show(aggregate.argument) if aggregate.argument else ''})"
             case x.InTable(_, (condition,), table):
                 return f"{replace(self, table=self.tables[table]).show(condition)} in {table}"
@@ -94,9 +94,15 @@ class _Names:
     def settings(self, node: object) -> str:
         """A window, a trigger or a rate, field by field."""
         assert is_dataclass(node)
-        values = ((field.name, getattr(node, field.name)) for field in fields(node))
-        shown = (f"{name}={self.show(v) if isinstance(v, x.Expression) else v}" for name, v in values if v is not None)
+        values = {field.name: getattr(node, field.name) for field in fields(node)}
+        names = replace(self, aggregates=values.pop("aggregates", ()))
+        shown = (f"{name}={names.setting(value)}" for name, value in values.items() if value is not None)
         return f"{type(node).__name__}({', '.join(shown)})"
+
+    def setting(self, value: object) -> str:
+        if isinstance(value, tuple):
+            return f"({', '.join(map(self.setting, value))})"
+        return self.show(value) if isinstance(value, x.Expression) else str(value)
 
 
 def _query(query: Query, tables: Mapping[str, Schema]) -> Iterator[str]:
@@ -137,7 +143,7 @@ def _query(query: Query, tables: Mapping[str, Schema]) -> Iterator[str]:
         else:
             yield f"from the faults of {names.event.name}" if names.event else f"from {names.settings(source)}"
 
-    names = replace(names, selection=selection, output=query.output)
+    names = replace(names, aggregates=selection.aggregates, output=query.output)
     for (name, kind), value in zip(query.output.attributes, selection.values, strict=False):  # less a mark
         yield f"select {name} {kind} = {names.show(value)}"
     yield from (f"group by {names.show(value)}" for value in selection.group_by)
@@ -161,7 +167,8 @@ def _query(query: Query, tables: Mapping[str, Schema]) -> Iterator[str]:
 
 def _scan(scan: Scan, names: _Names) -> str:
     names = replace(names, event=scan.stream)
-    window = f" in {names.settings(scan.window)}" if scan.window else ""
+    ends = replace(names, captures=(scan.stream, scan.stream))  # a window's first and last rows
+    window = f" in {ends.settings(scan.window)}" if scan.window else ""
     return (
         scan.stream.name
         + names.clause("where", scan.condition)

@@ -36,7 +36,7 @@ def runs(source, records):
     except QueryError as error:
         assert 1 <= error.line <= source.count("\n") + 1 and error.column >= 1 and error.message
         return False
-    assert explaining.explain(app) is not None
+    assert explaining.explain(app) or not app.queries
     readable = [record for record in records if fits(record, app)]
     cepaas.replay(source, readable)
     return True
@@ -113,6 +113,7 @@ def derived():
     return app
 
 
+@pytest.mark.filterwarnings("ignore::cepaas.replaying.ReadingWarning")
 @pytest.mark.parametrize("how", ["damaged", "derived"])
 def test_any_text_runs_or_raises_a_query_error(how, derived):
     accepted = 0
