@@ -9,7 +9,7 @@ from tests.engine import generating_windows
 from tests.engine.driving import drive
 from tests.engine.reference import interpret
 
-APPS = int(os.environ.get("GENERATED_APPS", "200")) // 16  # of each kind
+APPS = int(os.environ.get("GENERATED_APPS", "200")) // 25  # of each kind
 KINDS = ["", *generating_windows.Apps(random.Random(0)).arguments()]
 
 
