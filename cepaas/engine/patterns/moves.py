@@ -144,9 +144,12 @@ class Moves:
         if following[-1] < len(self._steps):
             self._enlist_from("m", pool.step + 1)
             return
-        self._code.line(f"m[{STEP}] = {len(self._steps)}")
-        if pool.run:
-            self._code.line(f"m[{pool.slot}] = {self._collected(pool, f'm[{pool.slot}]', pool.capture.minimum)}")
+        if not pool.run:  # a run has just dropped the match's only listing
+            self._code.line(f"m[{STEP}] = {len(self._steps)}")
+        elif (minimum := pool.capture.minimum) <= 2 * pool.run.kept:
+            self._code.line(f"m[{pool.slot}] = run[-{minimum}:]")
+        else:
+            self._code.line(f"m[{pool.slot}] = {self._collected(pool, f'm[{pool.slot}]', minimum)}")
         captured = partial(self._slots.captured, "m", len(self._steps))
         values = Values(self._code, ts=ts, now=self._now, captured=captured, collected=self._slots.collected)
         self._selector.match(values, self._slots.evidence())

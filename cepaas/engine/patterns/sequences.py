@@ -18,11 +18,11 @@ from cepaas.engine.state import Arrival
 class SequenceGenerator(PatternGenerator):
     def write_upkeep(self) -> None:
         code = self._code
-        with code.function("vacate", "s", "now") as self._vacate:  # the places of matches that are overdue or gone
+        with code.function("vacate", "s", "ts") as self._vacate:  # the places of matches that are overdue or gone
             for pool in self._pools:
                 with code.when(place := f"s[{pool.waiting}]"):
                     code.line(f"m = {place}[0]")
-                    self._vacate_one(place, pool.step, "now" if self._clock is None else self._ts)
+                    self._vacate_one(place, pool.step, "ts")
         super().write_upkeep()
 
     def receive(self, arrival: Arrival) -> None:
@@ -143,11 +143,14 @@ class SequenceGenerator(PatternGenerator):
                 super()._begin()
 
     def _begin(self) -> None:
-        self._code.line(f"{self._vacate}(s, now)")
+        """Either nothing has happened yet, or the match in the first step is overdue."""
+        if self._lead is not None:
+            with self._code.when(lead := f"s[{self._lead}]"):
+                self._code.line(f"{self._vacate}(s, {lead}[{DEADLINE}] + 1)")
         super()._begin()
 
     def _end_waits(self, waits: list[Pool]) -> None:
-        vacate = f"{self._vacate}(s, now)"
+        vacate = f"{self._vacate}(s, {'now' if self._clock is None else self._ts})"
         for pool in waits:
             self._code.line(vacate)
             super()._end_waits([pool])
