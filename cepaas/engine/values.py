@@ -106,6 +106,9 @@ class Values:
                 return self.present(operand, guards)
             case Convert(_, (operand,)) if operand.type not in (Type.STRING, Type.OBJECT):  # these cannot fail
                 return self._convert(expression, guards)
+            case Selected(_, column) if (name := self.selected[column]).isidentifier():
+                guards.append(f"{name} is not None")
+                return name
         name = self.code.variable()
         guards.append(f"({name} := {self.value(expression)}) is not None")
         return name
