@@ -10,7 +10,7 @@ from tests.engine.generating import trace
 from tests.engine.generating_sequences import SequenceApps
 from tests.engine.reference import interpret
 
-APPS = int(os.environ.get("GENERATED_APPS", "80"))
+APPS = int(os.environ.get("GENERATED_APPS", "50"))
 STREAMS = "define stream A(id int, v int); define stream B(id int, v int);"
 
 

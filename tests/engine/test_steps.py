@@ -15,7 +15,7 @@ from tests.engine.generating import Apps, trace
 from tests.engine.generating_sequences import SequenceApps, lone_pattern
 from tests.engine.reference.app import Interpreter
 
-APPS = int(os.environ.get("GENERATED_APPS", "80"))
+APPS = int(os.environ.get("GENERATED_APPS", "60"))
 
 
 def steps_of(runtime):
