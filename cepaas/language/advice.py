@@ -1,16 +1,19 @@
 """Warnings about apps that run, but probably not as their authors meant."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator
 
 from cepaas.language.errors import Advice, Position
 from cepaas.language.expressions import Captured, Expression, Field
 from cepaas.language.periods import Period
-from cepaas.language.plan import Aggregation, App, Join, Pattern, Query, Rows, Scan
+from cepaas.language.plan import Aggregation, App, Join, Pattern, Query, Rows, Scan, is_hidden
 from cepaas.language.schema import Schema
 
 # Attributes that usually say whom or what a reading is about.
-_SUBJECT = re.compile(r"(patient|resident|person|user|device|meter|sensor|gateway|machine|room|bed)_?(id|name)?", re.I)
+_SUBJECT = re.compile(
+    r"(patient|resident|person|user|device|meter|sensor|gateway|machine|room|bed)_?(id|name|no|number)?", re.I
+)
 
 
 def review(app: App) -> Iterator[Advice]:
@@ -19,7 +22,8 @@ def review(app: App) -> Iterator[Advice]:
     written = {(query.partition.number, query.output.name) for query in app.queries if query.partition}
     trimmed = {query.write.table for query in app.queries if query.write and query.write.action == "delete"}
     for query in app.queries:
-        found = [*_of_pattern(query), *_mixed_subjects(query), *_never_expires(query), *_grows(query)]
+        checks = (_of_pattern, _mixed_subjects, _never_pairs, _never_expires, _grows)
+        found = [slip for check in checks for slip in check(query)]
         if (
             query.write
             and query.write.action == "insert"
@@ -38,6 +42,8 @@ def review(app: App) -> Iterator[Advice]:
                     f'each event of "{name}" reaches every key; to keep it with its own, name the stream "#{name}"'
                 )
                 found.append(("every-key", message))
+        if "every-key" not in dict(found):
+            found += dict.fromkeys(_forgotten_keys(query, app))
         yield from (query.at.advice(code, message) for code, message in found)
 
 
@@ -54,9 +60,12 @@ def _of_pattern(query: Query) -> Iterator[tuple[str, str]]:
         yield "unbounded", 'each "every" multiplies the partial matches of the one before; keep one or two'
 
 
+def _has_expiry(query: Query) -> bool:
+    return isinstance(query.source, Join) or (isinstance(query.source, Scan) and query.source.window is not None)
+
+
 def _never_expires(query: Query) -> Iterator[tuple[str, str]]:
-    source = query.source
-    if query.inserts is Rows.EXPIRED and not (isinstance(source, Join) or (isinstance(source, Scan) and source.window)):
+    if query.inserts is Rows.EXPIRED and not _has_expiry(query):
         yield "never-expires", "only a window has expired events, so this query inserts nothing"
 
 
@@ -66,47 +75,86 @@ def _grows(query: Query) -> Iterator[tuple[str, str]]:
         shortest = next((period for period, kept_ms in source.retention_ms if kept_ms is None), Period.YEARS)
         if shortest < Period.DAYS:
             yield "unbounded", f"this aggregation keeps all of its {shortest} for ever; give them a @retentionPeriod"
-    elif query.selection.keeps_values and not (
-        isinstance(source, Join) or (isinstance(source, Scan) and source.window)
+    elif not _has_expiry(query) and (
+        query.selection.keeps_values
+        or any(each.function in ("distinctCount", "unionSet") for each in query.selection.aggregates)
     ):
         yield "unbounded", "this aggregate keeps every value for ever; give the query a window"
 
 
+def _never_pairs(query: Query) -> Iterator[tuple[str, str]]:
+    if not isinstance(join := query.source, Join):
+        return
+    searched = [other.source for side, other in zip(join.sides, reversed(join.sides), strict=True) if side.triggers]
+    if all(isinstance(source, Scan) and not source.window for source in searched):
+        name = searched[0].streams[0].name.partition("/")[0]
+        yield "no-window", f'this join never finds a partner; keep some events, as in "{name}#window.time(1 min)"'
+
+
+def _forgotten_keys(query: Query, app: App) -> Iterator[tuple[str, str]]:
+    """A stream has the attribute that its partition is keyed by, but is not among the keys."""
+    if not (partition := query.partition):
+        return
+    names = [
+        app.streams[stream].names[key.column]
+        for stream, key in partition.keys
+        if isinstance(key, Field) and stream in app.streams
+    ]
+    for stream, tested in _tested(query):
+        if partition.reaches_every_key(stream.name) and not is_hidden(stream.name) and not tested & {*names}:
+            for name in [name for name in names if name in stream.names][:1]:
+                message = f'each event of "{stream.name}" reaches every key, whatever its "{name}"'
+                yield "mixed-subjects", f'{message}; add "{name} of {stream.name}" to the partition'
+
+
 def _mixed_subjects(query: Query) -> Iterator[tuple[str, str]]:
     """Several events make one output, they name their subject, and nothing keeps the subjects apart."""
-    source, selection = query.source, query.selection
-    conditions: list[Expression | None]
+    source, parts = query.source, _tested(query)
+    streams = [stream for stream, _ in parts]
+    subjects = [
+        name
+        for stream in streams[:1]
+        for name in stream.names
+        if _SUBJECT.fullmatch(name) and all(name in other.names for other in streams)
+    ]
+    if query.partition or all(tested & {*subjects} for _, tested in parts) or not subjects:
+        return
     if isinstance(source, Pattern):
-        streams = [capture.stream for capture in source.captures]
-        conditions = [capture.condition for capture in source.captures]
         combines = len(streams) > 1 or any(capture.count or capture.absent for capture in source.captures)
-        remedy = "partition with ({0} of {1}) begin … end"
+        keys = ", ".join(f"{subjects[0]} of {stream.name}" for stream in source.streams)
+        remedy = f"partition with ({keys}) begin … end"
     elif isinstance(source, Join):
-        streams, conditions = [side.schema for side in source.sides], [source.condition]
-        combines = all(isinstance(side.source, Scan) for side in source.sides)
-        remedy = "a condition on {0}"
-    elif isinstance(source, Scan):
-        streams, conditions = [source.stream], [source.condition, source.window_condition, *selection.group_by]
-        combines = bool(selection.aggregates)
-        remedy = "group by {0}"
+        combines, remedy = len(streams) > 1, f"a condition on {subjects[0]}"
     else:
-        return
-    subjects = [name for name in streams[0].names if _SUBJECT.fullmatch(name) and all(name in s.names for s in streams)]
-    if query.partition or not combines or not subjects:
-        return
-    # An aggregate over everybody is often meant, but not one that is then labelled with the last subject.
-    if isinstance(source, Scan) and not _read([v for v in selection.values if isinstance(v, Field)], streams) & {
-        *subjects
-    }:
-        return
-    if not _read(conditions, streams) & {*subjects}:
-        message = f'one output can mix events that differ in "{subjects[0]}"'
-        yield "mixed-subjects", f"{message}; keep them apart with {remedy.format(subjects[0], streams[0].name)}"
+        # An aggregate over everybody is often meant, but not one that is then labelled with the last subject.
+        labels = {streams[0].names[value.column] for value in query.selection.values if isinstance(value, Field)}
+        combines, remedy = bool(query.selection.aggregates and labels & {*subjects}), f"group by {subjects[0]}"
+    if combines:
+        yield (
+            "mixed-subjects",
+            f'one output can mix events that differ in "{subjects[0]}"; keep them apart with {remedy}',
+        )
 
 
-def _read(values: Sequence[Expression | None], streams: list[Schema]) -> set[str]:
-    """The attributes that the values may read."""
-    parts = [part for value in values if value for part in value.walk()]
-    captured = {streams[p.capture].names[p.column] for p in parts if isinstance(p, Captured) and p.column is not None}
-    columns = {part.column for part in parts if isinstance(part, Field)}
-    return captured | {name for stream in streams for column, name in enumerate(stream.names) if column in columns}
+def _tested(query: Query) -> list[tuple[Schema, set[str]]]:
+    """The stream of each step or side, with those of its attributes that the query tests or groups by."""
+    source = query.source
+    places: dict[int, tuple[Schema, list[Expression | None]]]
+    if isinstance(source, Pattern):
+        places = {capture.number: (capture.stream, [capture.condition]) for capture in source.captures}
+    elif isinstance(source, Join):
+        places = {number: (scan.stream, [scan.condition, source.condition]) for number, scan in source.scans.items()}
+    elif isinstance(source, Scan):
+        places = {0: (source.stream, [source.condition, source.window_condition])}
+    else:
+        return []
+    columns: defaultdict[int, set[int | None]] = defaultdict(set)
+    for number, (_, conditions) in places.items():
+        for value in filter(None, (*conditions, query.selection.having, *query.selection.group_by)):
+            for part in value.walk():
+                if isinstance(part, Field | Captured):
+                    columns[part.capture if isinstance(part, Captured) else number].add(part.column)
+    return [
+        (stream, {name for column, name in enumerate(stream.names) if column in columns[number]})
+        for number, (stream, _) in places.items()
+    ]

@@ -50,6 +50,15 @@ MISTAKES = [
     ("@unique('value', within=^'soon') define stream S (value int);", "not a duration"),
     ("^@export define stream S (value int);", "no query inserts"),
     ("^@export from HR insert into Out;", "define stream"),
+    ("from every a=HR -> not HR for ^'5 min' select a.value insert into Out;", "without quotes"),
+    ("from every (a=HR -> b=HR ^within 1 min) select a.value insert into Out;", "outside any brackets"),
+    ("from HR^.window.time(1 min) insert into Out;", "#window.time"),
+    ("from HR[value ^between 1 and 5] insert into Out;", "compare twice"),
+    ("from HR[patient ^not like 'a%'] insert into Out;", "before the whole test"),
+    ("from HR select case ^when value > 1 then 1 end as v insert into Out;", "ifThenElse"),
+    ("from HR select ^abs(value) as v insert into Out;", 'did you mean "math:abs"?'),
+    ("from HR select ^default(value * 0.5, 0) as v insert into Out;", "convert(value, 'double')"),
+    ("define table T (id string); from HR[^patient in T] insert into Out;", "(T.id == value) in T"),
     ("^// note", '"--"'),
 ]
 
@@ -67,7 +76,8 @@ def test_a_mistake_is_pointed_at_and_a_remedy_offered(marked, advice):
     [
         ("define function f[JavaScript] return int { return 1; };", "define function"),
         ("from HR select json:toString(patient) as p insert into Out;", "json:toString"),
-        ("@sink(type='log') define stream Out (a int);", "@sink"),
+        ("from HR select math:rand() as r insert into Out;", "math:rand"),
+        ("@sink(type='email', subject='log') define stream Out (a int);", "@sink"),
     ],
 )
 def test_what_is_unsupported_is_refused_by_name(source, name):
@@ -85,6 +95,11 @@ def test_what_is_unsupported_is_refused_by_name(source, name):
         ("@inof(name='x') from HR insert into Out;", "unknown-annotation"),
         ("partition with (patient of HR) begin from HR insert into S; from S insert into Out; end;", "every-key"),
         ("", "no-query"),
+        (
+            "@sink(type='log', @map(type='json')) define stream O (value int); from HR select value insert into O;",
+            "no-log",
+        ),
+        ("@app:eventTime(lateness='5 sec') from HR insert into Out;", "no-time"),
     ],
 )
 def test_a_likely_slip_is_a_warning(query, code):

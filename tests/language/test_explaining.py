@@ -8,6 +8,7 @@ from tests.conformance import CASES
 
 STREAMS = "define stream HR (patient string, value int);\ndefine stream RR (patient string, value int);\n"
 FALL = "from every a=HR[value >= 50]<10:> -> b=RR within 10 sec select a[last].value * 0.5 as half insert into Fall;"
+SAME_PATIENT = "on HR.patient == RR.patient select HR.value insert into Out;"
 
 
 def test_the_plan_of_a_pattern(tmp_path):
@@ -47,6 +48,18 @@ def test_every_app_that_runs_can_be_explained():
         ("from HR#window.length(9) select avg(value) as ward insert into Out;", []),
         ("from HR join RR#window.length(1) select HR.value insert into Out;", ["mixed-subjects"]),
         ("define table T (x int); from HR#window.length(2) join T select sum(x) as s insert into O;", []),
+        (f"partition with (patient of HR) begin {FALL} end;", ["mixed-subjects"]),
+        (f"partition with (patient of HR) begin {FALL.replace('b=RR', 'b=RR[patient == a[0].patient]')} end;", []),
+        (f"partition with (value > 1 as 'high' of HR) begin {FALL} end;", []),
+        (FALL.replace("b=RR", "b=RR[patient == a[0].patient] -> c=HR"), ["mixed-subjects"]),
+        (
+            "define stream T (roomNo int); from T#window.length(9) select roomNo, count() as n insert into O;",
+            ["mixed-subjects"],
+        ),
+        (f"from HR join RR {SAME_PATIENT}", ["no-window"]),
+        (f"from HR#window.length(1) unidirectional join RR {SAME_PATIENT}", ["no-window"]),
+        (f"from HR#window.length(1) join RR {SAME_PATIENT}", []),
+        ("from HR select distinctCount(value) as n insert into O;", ["unbounded"]),
         ("from HR#log() insert into O;", ["no-log"]),
         ("define aggregation A from HR select count() as n aggregate every sec ... year;", []),
         ("@purge(enable='false') define aggregation A from HR select count() as n aggregate every min;", ["unbounded"]),
@@ -59,3 +72,8 @@ def test_every_app_that_runs_can_be_explained():
 )
 def test_mixed_patients_and_unbounded_state_are_warned_of(query, codes):
     assert [warning.code for warning in parse(STREAMS + query).warnings] == codes
+
+
+def test_the_advised_partition_has_a_key_for_every_stream():
+    [warning] = parse(STREAMS + FALL).warnings
+    assert "partition with (patient of HR, patient of RR)" in warning.message

@@ -37,7 +37,8 @@ class Use:
         first, *others = dict.fromkeys(value.type for value in values)
         if others:
             found = f"{self.name} needs values of one type but found {first} and {others[0]}"
-            raise self.at.error("type", f"{found}; convert one, as in convert(value, '{others[0]}')")
+            widest = first if operators.widens(others[0], first) else others[0]
+            raise self.at.error("type", f"{found}; convert one, as in convert(value, '{widest}')")
         return first
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from cepaas.language import periods
-from cepaas.language.expressions import Constant, Expression, Selected
+from cepaas.language.expressions import Constant, Expression, Field, Selected
 from cepaas.language.periods import Period
 from cepaas.language.plan import Aggregation, Buckets, Query, Rows, Scan
 from cepaas.language.schema import INTEGRAL, Attribute, Schema, Type
@@ -32,6 +32,8 @@ def define(statement: Node, scan: Scan, scope: StreamScope) -> Query:
     name, time = node["NAME"].text, None
     if reference := node.find("reference"):
         time = _time(reference, scope.resolve(Reference.of(reference)))
+        if isinstance(time, Field) and time.column == scan.stream.time_column:
+            time = None  # the event's own time is that attribute already, read in whichever unit it came
     selection, output = selections.selection(
         node, replace(scope, added={**scope.added, _START.name: _START_VALUE}), name, {}
     )

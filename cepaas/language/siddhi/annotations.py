@@ -20,15 +20,19 @@ _PARTITION_PURGE_INTERVAL_MS = 300_000  # Siddhi's default
 _OF_TABLES = ("primarykey", "index")
 _OF_STREAMS = ("unique", "export", "onerror", "time")
 _UNSUPPORTED = {
-    "source": "devices publish to the stream's MQTT topic",
-    "sink": "subscribe to the stream's MQTT topic",
-    "store": "",
+    "source": "remove it, and have devices publish to the stream's MQTT topic",
+    "sink": "remove it, and subscribe to the stream's MQTT topic",
+    "store": "remove it, since the server keeps tables itself, and their rows can be edited over the API",
 }
 
 
 def review(statement: Node) -> Iterator[Advice]:
     for annotation in statement["annotations"].children:
         name = qualified_name(annotation)
+        if name.lower() == "sink" and _is_log(annotation):
+            message = "a log sink writes nothing here; whatever a query inserts into a stream is published anyway"
+            yield annotation.at.advice("no-log", message)
+            continue
         if name.lower() in _UNSUPPORTED:
             raise annotation.at.unsupported(f"@{name}", _UNSUPPORTED[name.lower()])
         if name.lower() in _OF_STREAMS and statement.kind != "stream_definition":
@@ -37,6 +41,16 @@ def review(statement: Node) -> Iterator[Advice]:
             raise annotation.at.error("invalid", '@purge goes before a "partition" or a "define aggregation"')
         if name.lower() not in (known := (*_OF_STREAMS, *_OF_TABLES, *_HARMLESS, "app:eventtime", "purge")):
             yield annotation.at.advice("unknown-annotation", f"@{name} means nothing here; {suggest(name, known)}")
+
+
+def _is_log(sink: Node) -> bool:
+    """Such a sink only lets its author watch a stream. Any other is somebody's alarm, and must not be dropped."""
+    return any(
+        (key := element.find("property_name"))
+        and [part.text.lower() for part in key.children] == ["type"]
+        and element["STRING"].text.lower() == "log"
+        for element in sink.all("property")
+    )
 
 
 def find(statement: Node, name: str) -> Node | None:

@@ -102,6 +102,9 @@ class _AppBuilder:
             else:
                 hint = "@time has no effect until the app has @app:eventTime(lateness='5 sec')"
                 self._warnings.append(annotation.at.advice("unknown-annotation", hint))
+        if found and not self._annotated(tree, "time"):
+            hint = "no stream says which attribute holds its time, so all run on arrival; add one, as in @time('taken')"
+            self._warnings.append(found[0].at.advice("no-time", hint))
         return annotations.event_time(found[0]) if found else None
 
     def _annotated(self, tree: Node, name: str) -> list[tuple[Schema, Node]]:

@@ -7,8 +7,8 @@ from lark import Lark, UnexpectedCharacters, UnexpectedInput, UnexpectedToken
 
 from cepaas.language.errors import Position, QueryError
 
-_WORD = re.compile(r"\w+|&&|\|\||<>|//|/\*|\S")
-_OPERATORS = {"AND", "OR", "IN", "IS", "EQUALITY", "RELATION", "SIGN", "FACTOR"}
+_WORD = re.compile(r"""\w+|'[^'\r\n]*'|"[^"\r\n]*"|->|&&|\|\||<>|//|/\*|\S""")
+_OPERATORS = {"AND", "OR", "IN", "IS", "LIKE", "EQUALITY", "RELATION", "SIGN", "FACTOR"}
 _DESCRIPTIONS = {
     "NAME": "a name",
     "NUMBER": "a number",
@@ -28,6 +28,11 @@ _HABITS = (
     ("||", "OR", 'write "or"'),
     ("!", "NOT", 'write "not"'),
     ("not", "NULL", 'write "not (value is null)"'),
+    ("not", "LIKE", 'put "not" before the whole test, as in "not (name like \'a%\')"'),
+    ("between", "RELATION", 'compare twice, as in "hr >= 60 and hr <= 100"'),
+    ("when", "AS", "write ifThenElse(condition, value, other)"),
+    (".", "HASH", 'a window follows "#", as in "Vitals#window.time(1 min)"'),
+    ("within", "RPAR", '"within" goes at the end of the whole pattern, outside any brackets'),
     ("//", "", 'a comment starts with "--"'),
     ("/*", "", 'the comment is not closed; end it with "*/"'),
     ("'", "", "the text is not closed; end it with ' on the same line"),
@@ -53,7 +58,7 @@ def explain(error: UnexpectedInput, source: str, parser: Lark, keywords: dict[st
     word = match.group()[:40] if (match := _WORD.match(source, offset)) else ""
     possible = error.interactive_parser.accepts()  # type: ignore[no-untyped-call]
 
-    found = f"found {word!r}" if word == '"' or not word.isprintable() else f'found "{word}"'
+    found = f"found {word!r}" if word.startswith('"') or not word.isprintable() else f'found "{word}"'
     at = Position(source.count("\n", 0, offset) + 1, offset - source.rfind("\n", 0, offset))
     advice = _advice(word.lower(), possible, keywords) or f"expected {_listed(possible, parser, keywords)}"
     return at.error("syntax", f"{found if word else 'the app ends too early'}; {advice}")
@@ -63,6 +68,8 @@ def _advice(word: str, possible: set[str], keywords: dict[str, str]) -> str | No
     for habit, needs, advice in _HABITS:
         if word == habit and (not needs or needs in possible):
             return advice
+    if word.startswith(("'", '"')) and possible == {"NUMBER"}:
+        return "write the amount without quotes, as in 5 min"
     words = sorted(keywords[name] for name in possible if name in keywords)
     if "UNIT" in possible:
         words += ["millisec", "sec", "min", "hour", "day"]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from cepaas.language import operators
 from cepaas.language.errors import suggest
-from cepaas.language.expressions import Aggregated, Constant, Expression, InTable, IsNull, conjunction
+from cepaas.language.expressions import Aggregated, Constant, Expression, InTable, IsNull, Stored, conjunction
 from cepaas.language.functions import Use, regexes, registry, series
 from cepaas.language.functions.signatures import applied
 from cepaas.language.plan import Aggregate, Table
@@ -88,8 +88,15 @@ class Translator:
         if name.text not in self.tables:
             hint = suggest(name.text, self.tables) if self.tables else 'define one, and test it in a filter or "having"'
             raise name.at.error("unknown-name", f'no table "{name.text}" can be tested here; {hint}')
-        inner = Translator(TableScope(self.tables[name.text].schema, self.scope))
-        return InTable(Type.BOOL, (inner.condition(condition, '"in"'),), name.text)
+        table = self.tables[name.text]
+        test = Translator(TableScope(table.schema, self.scope)).value(condition)
+        if test.type is not Type.BOOL:
+            if len(table.primary_key) != 1:
+                hint = f'say which column, as in "({name.text}.{table.schema.names[0]} == value) in {name.text}"'
+                raise condition.at.error("type", f'"{name.text}" has no single primary key to look in; {hint}')
+            [column] = table.primary_key
+            test = operators.comparison(condition.at, "==", Stored(table.schema.attributes[column].type, column), test)
+        return InTable(Type.BOOL, (test,), name.text)
 
     def _call(self, node: Node) -> Expression:
         name = qualified_name(node)
@@ -107,7 +114,10 @@ class Translator:
             return of_series.call(use, aggregates.read)
         if name in _STREAM_FUNCTIONS:
             raise node.at.error("invalid", f"{name} is a stream function; write it after the stream, as in S#{name}(…)")
-        hint = suggest(name, registry.names())
+        if name == "math:rand":
+            raise node.at.unsupported("math:rand()", "a replay of the log must give the same results")
+        qualified = [known for known in registry.names() if known.partition(":")[2] == name]
+        hint = suggest(qualified[0] if qualified else name, registry.names())
         if ":" in name and not hint.endswith("?"):
             raise node.at.unsupported(f"the function {name}()")
         raise node.at.error("unknown-name", f'there is no function "{name}"; {hint}')
