@@ -59,6 +59,10 @@ MISTAKES = [
     ("from HR select ^abs(value) as v insert into Out;", 'did you mean "math:abs"?'),
     ("from HR select ^default(value * 0.5, 0) as v insert into Out;", "convert(value, 'double')"),
     ("define table T (id string); from HR[^patient in T] insert into Out;", "(T.id == value) in T"),
+    ("from HR as h ^select h.value insert into Out;", "sides of a join"),
+    ("from HR[value in ^(1, 2)] insert into Out;", "takes a table"),
+    ("from HR#^time(1 min) insert into Out;", "#window.time"),
+    ("define table T (value int); from HR delete T on T.value == ^HR.value;", 'write just "value"'),
     ("^// note", '"--"'),
 ]
 

@@ -33,6 +33,7 @@ _HABITS = (
     ("when", "AS", "write ifThenElse(condition, value, other)"),
     (".", "HASH", 'a window follows "#", as in "Vitals#window.time(1 min)"'),
     ("within", "RPAR", '"within" goes at the end of the whole pattern, outside any brackets'),
+    ("select", "JOIN", 'only the sides of a join are named with "as"; drop it, or add the join'),
     ("//", "", 'a comment starts with "--"'),
     ("/*", "", 'the comment is not closed; end it with "*/"'),
     ("'", "", "the text is not closed; end it with ' on the same line"),
@@ -60,6 +61,8 @@ def explain(error: UnexpectedInput, source: str, parser: Lark, keywords: dict[st
 
     found = f"found {word!r}" if word.startswith('"') or not word.isprintable() else f'found "{word}"'
     at = Position(source.count("\n", 0, offset) + 1, offset - source.rfind("\n", 0, offset))
+    if word == "(" and source[:offset].lower().rsplit(maxsplit=1)[-1:] == ["in"]:
+        return at.error("syntax", f'{found}; "in" takes a table, so for a list write "a == 1 or a == 2"')
     advice = _advice(word.lower(), possible, keywords) or f"expected {_listed(possible, parser, keywords)}"
     return at.error("syntax", f"{found if word else 'the app ends too early'}; {advice}")
 

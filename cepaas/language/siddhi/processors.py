@@ -9,6 +9,7 @@ from cepaas.language import operators
 from cepaas.language.errors import Advice
 from cepaas.language.expressions import Applied, Constant, Expression
 from cepaas.language.schema import NUMERIC, Type
+from cepaas.language.siddhi import windows
 from cepaas.language.siddhi.scopes import StreamScope
 from cepaas.language.siddhi.syntax import Node
 from cepaas.language.siddhi.values import Translator, arguments_of, qualified_name
@@ -21,6 +22,8 @@ _PRIORITIES = ("INFO", "DEBUG", "WARN", "FATAL", "ERROR", "OFF", "TRACE")
 def process(node: Node, scope: StreamScope, warnings: list[Advice]) -> StreamScope:
     """The scope of whatever follows the function."""
     name = qualified_name(node["call"])
+    if windows.is_known(name):
+        raise node.at.error("invalid", f"{name} is a window; write #window.{name}(…)")
     if name not in ("log", "pol2Cart"):
         raise node.at.unsupported(f"the stream function #{name}()")
     arguments = [Translator(scope).value(argument) for argument in arguments_of(node["call"])]

@@ -50,8 +50,7 @@ class StreamScope:
     def resolve(self, reference: Reference, null_check: bool = False) -> Expression:
         owner, index, name = reference
         if owner and owner.text != written_name(self.stream):
-            hint = f'write "{name.text}" or "{written_name(self.stream)}.{name.text}"'
-            raise owner.at.error("unknown-name", f'the query reads no stream "{owner.text}"; {hint}')
+            raise owner.at.error("unknown-name", f'no stream "{owner.text}" can be read here; write just "{name.text}"')
         if index:
             raise index.at.error("invalid", f'only the events of a pattern have an index; write "{name.text}"')
         if name.text in self.added:

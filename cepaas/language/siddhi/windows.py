@@ -54,6 +54,10 @@ def window(node: Node, translator: Translator) -> Window:
     return _WINDOWS[name](_Use(call.at, name, arguments, translator.scope.stream))
 
 
+def is_known(name: str) -> bool:
+    return name in _WINDOWS
+
+
 def _length(use: Use) -> Window:
     use.expect("10", 1)
     return InstantWindow() if _is_zero(use) else LengthWindow(_rows(use))
