@@ -38,6 +38,22 @@ def test_evidence_is_the_unbroken_run():
     assert [cause["ts"] for cause in output["evidence"]] == [2, 3, 4]
 
 
+def test_a_match_takes_the_place_of_an_older_one_that_has_run_out_of_time():
+    app = parse(f"{STREAMS} from every a=A*, b=A[v > 0]*, c=B within 1 sec select a[0].id insert into Out;")
+    readings = [("A", 0, 0), ("A", 600, 1), ("A", 900, 1), ("B", 1_200, 0)]
+    records = [{"stream": stream, "ts": ts, "data": {"id": ts, "v": v}} for stream, ts, v in readings]
+    assert [output["data"] for output in drive(app, records)] == [{"id": 600}]
+
+
+def test_a_sequence_with_a_clock_of_its_own_starts_again_after_its_idle_state_was_swept():
+    app = parse(f"""@app:eventTime(lateness='0', backfill='1 sec') {STREAMS}
+    from B#window.length(0) insert expired events into Derived;
+    from every a=A<:2>, d=Derived within 1 sec select a[0].id as a, d.id as d insert into Out;""")
+    readings = [("A", 0), ("A", 86_400_000), ("B", 86_400_001)]
+    records = [{"stream": stream, "ts": ts, "data": {"id": ts, "v": 0}} for stream, ts in readings]
+    assert [output["data"] for output in drive(app, records)][1:] == [{"a": 86_400_000, "d": 86_400_001}]
+
+
 @pytest.mark.parametrize(
     ("steps", "message"),
     [("a=A, every b=B", "first step alone"), ("a=A, (b=B -> c=A)", "join all"), ("a=A*, not B for 1 sec", "no event")],

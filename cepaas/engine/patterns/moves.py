@@ -184,9 +184,8 @@ class Moves:
             return
         guards: list[str] = []
         key = self._values(pool, match).key(pool.match_key, guards)
-        if (
-            guards
-        ):  # a null equals nothing: no event looks under None, but the match is counted and expires as others do
+        # A null equals nothing: no event looks under None, but the match is counted and expires as others do.
+        if guards:
             key = f"{key} if {' and '.join(guards)} else None"
         self._code.line(f"s[{pool.waiting}].setdefault({key}, []).append({match})")
 

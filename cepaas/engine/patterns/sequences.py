@@ -20,9 +20,7 @@ class SequenceGenerator(PatternGenerator):
         code = self._code
         with code.function("vacate", "s", "ts") as self._vacate:  # the places of matches that are overdue or gone
             for pool in self._pools:
-                with code.when(place := f"s[{pool.waiting}]"):
-                    code.line(f"m = {place}[0]")
-                    self._vacate_one(place, pool.step, "ts")
+                self._vacate_one(f"s[{pool.waiting}]", pool.step, "ts")
         super().write_upkeep()
 
     def receive(self, arrival: Arrival) -> None:
@@ -57,9 +55,8 @@ class SequenceGenerator(PatternGenerator):
                     code.line(f"{half}.append(m)")
         else:
             if step == 0 and self._repeats and self._steps[0].optional:
-                with code.when(
-                    place, f"{place}[0][{STEP}]"
-                ):  # a later step took the event, which may begin a match too
+                # A later step took the event, which may begin a match too.
+                with code.when(place, f"{place}[0][{STEP}]"):
                     self._new_attempt(f"{place}[0]", 0)
             with code.when(place):
                 self._offer(place, step, stream)
@@ -106,17 +103,19 @@ class SequenceGenerator(PatternGenerator):
                 self._code.line(f"{self._place(step)}.append(m)")
 
     def _take_over(self) -> None:
-        """Past optional steps, an attempt without events takes the places that time has freed since the last event."""
+        """Past leading optional steps, fill the places that time has freed since the last event.
+
+        They go to an attempt without events or, failing that, to the match in the step before.
+        """
         code, first = self._code, self._place(0)
         for step in self._entry(0)[1:]:
-            with code.when(place := self._place(step)):
-                code.line(f"m = {place}[0]")
-                self._vacate_one(place, step, self._ts)
-            with code.when(f"not {place}", f"{first}[0][{self._pools[0].slot}] is None"):
-                code.line(f"{place}.append({first}[0])")
+            self._vacate_one(place := self._place(step), step, self._ts)
+            with code.when(f"not {place}"):
+                untouched = f"{first}[0][{self._pools[0].slot}] is None"
+                code.line(f"{place}.append({first}[0] if {untouched} else {self._place(step - 1)}[0])")
 
     def _vacate_one(self, place: str, step: int, ts: str) -> None:
-        with self._code.when(f"m[{STEP}] > {step} or {ts} > m[{DEADLINE}]"):
+        with self._code.when(place, f"((m := {place}[0])[{STEP}] > {step} or {ts} > m[{DEADLINE}])"):
             self._code.line(f"{self._tally_name}.drop({place}.pop(), {step}, {ts})")
 
     # Places

@@ -1,5 +1,6 @@
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 from tests.engine.reference.patterns import sides
 from tests.engine.reference.values import Row, evaluate
@@ -91,6 +92,9 @@ class Sequencer:
     def receive(self, row, now):
         self.now, self.clock = now, max(self.clock or row.ts, row.ts)
         self.expire(self.clock)
+        if self.repeats and self.steps[0].optional:  # a match takes the places of those that were in its way
+            for number, _ in enumerate(takewhile(lambda step: step.optional, self.steps)):
+                self.at.setdefault(number + 1, self.at[number])
         for number in reversed(range(len(self.steps))):
             if half := self.halves.pop(number, None):
                 yield from self.offer(half, number, row)
