@@ -20,6 +20,7 @@ from cepaas.worker.saver import Saver
 from cepaas.worker.stops import Stops
 
 SHARE_BYTES = 64 * 1024  # of the log, for each turn. A turn ends at the end of a batch.
+SHARE_SECONDS = 0.1  # a small record can be costly: a deploy or an erasure copies all that its app holds
 READ_AHEAD_BYTES = 1024 * 1024  # at a time
 HOLD_SECONDS_MAX = 0.002  # how long outputs wait for other tenants' to share their transaction
 
@@ -119,6 +120,8 @@ class Scheduler:
             ingested_us = now_us()
             self._deliver(name, pipeline.apply(batch, ingested_us))
             _report_queuing_delay(batch, ingested_us)
+            if time.perf_counter() - started >= SHARE_SECONDS:
+                break
         self._store_messages(name)
         self._review(name, pipeline)
         if pipeline.offset >= tenant.end:

@@ -1,6 +1,7 @@
 """Tables and figures, from the API through the log and the engine's loop, and back."""
 
 import contextlib
+import math
 import random
 from functools import partial
 
@@ -9,7 +10,7 @@ from sqlalchemy.exc import OperationalError
 
 from cepaas.core import limits
 from cepaas.store import app_state
-from cepaas.worker import mirror
+from cepaas.worker import mirror, scheduler
 from tests.core.harness import OPERATOR, Ward, problem, running_core
 from tests.pipeline.test_worker import Bench
 from tests.support import wait_until
@@ -74,6 +75,7 @@ class Clinic(Ward):
 def clinic(bench, monkeypatch):
     for name, value in {"ROUND_SECONDS": 0, "PAUSE_PER_FIGURES": 0, "RETRY_SECONDS": 0, "ROWS_PER_STEP": 3}.items():
         monkeypatch.setattr(mirror, name, value)
+    monkeypatch.setattr(scheduler, "SHARE_SECONDS", math.inf)
     return Clinic(bench)
 
 

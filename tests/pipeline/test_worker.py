@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import os
 import signal
 
@@ -16,7 +17,7 @@ from cepaas.queue import Commit, Deploy, Erase, Message, QueueError, Suspend, op
 from cepaas.settings import Settings, SetupError
 from cepaas.store import history, open_database, readings
 from cepaas.store.models.history import ReadingBatch
-from cepaas.worker import checkpoints, outbox, stops
+from cepaas.worker import checkpoints, outbox, scheduler, stops
 from cepaas.worker.governor import Governor
 from cepaas.worker.mirror import Mirror
 from cepaas.worker.saver import Saver
@@ -68,7 +69,8 @@ class Bench:
 
 
 @pytest.fixture
-def bench(tmp_path):
+def bench(tmp_path, monkeypatch):
+    monkeypatch.setattr(scheduler, "SHARE_SECONDS", math.inf)  # so that a step does as much on a busy machine
     with contextlib.ExitStack() as stack:
         made = Bench(tmp_path, stack)
         made.start()
@@ -228,6 +230,16 @@ def test_one_tenants_backlog_does_not_hold_up_another(bench):
     bench.send("village", 7)
     assert bench.step()
     assert (bench.totals("town"), bench.totals("village")) == ([1], [7])
+
+
+def test_a_turn_that_has_taken_long_ends_however_few_bytes_it_has_read(bench, monkeypatch):
+    bench.step()
+    monkeypatch.setattr(scheduler, "SHARE_SECONDS", 0)
+    for litres in (1, 10):
+        bench.send("town", litres)
+    assert (bench.step(), bench.totals("town")) == (True, [1])
+    bench.step()
+    assert bench.totals("town") == [1, 11]
 
 
 def test_timers_wait_for_the_readings_that_came_before_the_tick(bench):
