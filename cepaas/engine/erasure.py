@@ -1,17 +1,19 @@
 """Forgets some raw events, as far as that leaves the results for the rest unchanged.
 
 An instance or a partial match that holds only such events is dropped. Elsewhere a blank stands in for them.
+Which of a table's rows go is for the caller to say.
 """
 
 from collections.abc import Callable
 from typing import Any
 
 from cepaas.engine.aggregations import Store
-from cepaas.engine.events import Event
+from cepaas.engine.events import ORIGIN, Event
 from cepaas.engine.eventtime import saving
 from cepaas.engine.patterns.matches import Matches
 from cepaas.engine.persistence import Holdings, Snapshot
 from cepaas.engine.snapshots import EventWriter, without_collection
+from cepaas.language.plan import Table, is_hidden
 
 
 class Erasure:
@@ -29,7 +31,11 @@ class Erasure:
             return bool(held.raw) and all(map(self._erased, held.raw))
 
         found = holdings.driver is not None  # its clocks name devices
-        for instances in holdings.program.instances:
+        for query, instances in zip(holdings.app.queries, holdings.program.instances, strict=True):
+            if isinstance(query.source, Table) and not is_hidden(query.output.name):  # its rows go singly, or stay
+                rows = holdings.program.tables.rows[query.output.name].all.values()
+                found = found or any(self._erased(cause) for row in rows for cause in row[ORIGIN] if cause)
+                continue
             for key, state in instances.states.items():
                 instances.dump(state, held := EventWriter(holdings.app.inputs))
                 if any(map(self._erased, held.raw)):

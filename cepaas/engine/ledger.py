@@ -15,7 +15,7 @@ Pair = tuple[Any, ...]  # the left row, the right row, the timestamp, the clock 
 
 
 class Entered:
-    """One instance's. Entered and rows are known by identity, since equal ones may well be there together."""
+    """One instance's. Pairs and rows are known by identity, since equal ones may well be there together."""
 
     __slots__ = ("_by_row", "all")
 

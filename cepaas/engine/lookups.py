@@ -86,13 +86,19 @@ class Tables:
             assigned = {column: values.value(value) for column, value in write.assignments}
             columns = (assigned.get(column, f"t[{VALUES + column}]") for column in range(len(write.table.schema.names)))
             with code.block("for serial, t in found"):
-                code.line(
-                    f"{table}.replace(serial, ({code.constant(name)}, e[{TS}], e[{ORIGIN}], {', '.join(columns)}))"
-                )
+                row = f"({code.constant(name)}, e[{TS}], e[{ORIGIN}], {', '.join(columns)})"
+                code.line(f"{table}.replace(serial, {row}, {_keeps_a_value(write)})")
             if write.action == "upsert":
                 with code.when("not found"):
                     code.line(f"{table}.insert(e)")
         return function
+
+
+def _keeps_a_value(write: TableWrite) -> bool:
+    """Whether an updated row owes more than its key to what it was before."""
+    settled = {column for column, _ in write.assignments}.union(write.table.primary_key)
+    reads_row = any(isinstance(part, Stored) for _, value in write.assignments for part in value.walk())
+    return reads_row or len(settled) < len(write.table.schema.names)
 
 
 def _stored_column(part: Expression) -> int | None:

@@ -46,12 +46,16 @@ def dump(holdings: Holdings) -> Snapshot:
     }
 
 
+def common_inputs(old: App, app: App) -> set[str]:
+    """The raw streams whose events the new version can still read."""
+    return {name for name, stream in app.inputs.items() if old.inputs.get(name) == stream}
+
+
 def load(holdings: Holdings, snapshot: Snapshot, old: App, carried: Mapping[int, int], now_ms: int) -> None:
     """`carried` gives, for each query that has state to take over, its number in the old app."""
     app, program, timers, driver, resends, reporter = holdings
     old_keys = dict(snapshot["partitions"])
-    readable = {name for name, stream in app.inputs.items() if old.inputs.get(name) == stream}
-    events = EventReader(snapshot["raw_events"], snapshot["derived_events"], readable)
+    events = EventReader(snapshot["raw_events"], snapshot["derived_events"], common_inputs(old, app))
     timers.grace_ms = snapshot["grace_ms"]
     reporter.load(snapshot["counts"], carried)
     for number, old_number in carried.items():

@@ -5,7 +5,7 @@ from itertools import islice
 from operator import itemgetter
 from typing import Any
 
-from cepaas.engine.events import STREAM, VALUES, Event
+from cepaas.engine.events import ORIGIN, STREAM, VALUES, Event
 from cepaas.engine.snapshots import EventReader, EventWriter
 from cepaas.engine.state import State
 from cepaas.language.plan import Table
@@ -23,6 +23,7 @@ class Rows:
         self.all: dict[int, Event] = {}
         self.changed: set[int] | None = None  # the serials written since a watcher emptied it; None if nobody watches
         self.unsorted: dict[int, dict[int, Event]] = {}  # the lists in indexes to which older rows have moved
+        self.amended: set[int] = set()  # the rows that no reading made, of which queries have since changed a part
         self._on_fault = on_fault
         self._serial = 0
         self._indexes: dict[tuple[int, ...], tuple[Callable[[Event], Any], Index]] = {}
@@ -56,10 +57,14 @@ class Rows:
         if self.changed is not None:
             self.changed.add(serial)
 
-    def replace(self, serial: int, row: Event) -> None:
+    def replace(self, serial: int, row: Event, in_part: bool = False) -> None:
         if not self._is_allowed(row, serial):
             return
         old, self.all[serial] = self.all[serial], row
+        if not in_part:
+            self.amended.discard(serial)
+        elif not old[ORIGIN]:
+            self.amended.add(serial)
         self._note(serial)
         for key_of, index in self._indexes.values():
             if (key := key_of(row)) != key_of(old):
@@ -81,6 +86,7 @@ class Rows:
     def delete(self, serials: Iterable[int]) -> None:
         for serial in serials:
             row = self.all.pop(serial)
+            self.amended.discard(serial)
             self._note(serial)
             for key_of, index in self._indexes.values():
                 self._unlist(index, key_of(row), serial)
@@ -116,9 +122,12 @@ class Rows:
         return len(self.all)
 
     def dump(self, state: State, events: EventWriter) -> Any:
-        return [self._serial, list(self.all), events.many(self.all.values())]
+        """A row without evidence is saved as it is. There may be a million, and every tenant waits for a deploy."""
+        rows = [events.one(row) if row[ORIGIN] else row for row in self.all.values()]
+        return [self._serial, list(self.all), rows, sorted(self.amended)]
 
     def load(self, state: State, saved: Any, events: EventReader) -> None:
-        self._serial, serials, rows = saved
-        for serial, row in zip(serials, events.many(rows), strict=True):
-            self._put(serial, row)
+        self._serial, serials, rows, amended = saved
+        self.amended = set(amended)
+        for serial, row in zip(serials, rows, strict=True):
+            self._put(serial, events.one(row) if type(row) is int else tuple(row))

@@ -33,7 +33,7 @@ class DeploymentState(msgspec.Struct):
     stop: Stop | None = None
     paused_ms: int | None = None
     letters: int = 0
-    tables: dict[str, list[Any]] = {}  # once it has stopped
+    idle_tables: tables.Saved = msgspec.field(default_factory=tables.Saved)  # once it has stopped
 
 
 class Deployment:
@@ -67,7 +67,7 @@ class Deployment:
             self.stop, self._paused_ms = past.stop, past.paused_ms
             self._runtime = None if past.runtime is None or self._refusal else Runtime.restore(self.app, past.runtime)
             if self._runtime is None:
-                self._idle_tables = tables.load(self.app, past.tables)
+                self._idle_tables = tables.load(self.app, past.idle_tables)
         elif past and past._runtime:
             self._runtime = past._runtime
             if (past.deploy.language, past.deploy.source) != (deploy.language, deploy.source):
@@ -79,7 +79,7 @@ class Deployment:
         else:
             self._runtime = Runtime(self.app, start_ms, self._seed)
             if past:
-                tables.carry(past.tables, self.tables)
+                tables.carry(past.app, past.tables, self.app, self.tables)
 
     @property
     def state(self) -> Literal["running", "paused", "suspended", "expired"]:
@@ -121,7 +121,7 @@ class Deployment:
     def snapshot(self) -> DeploymentState:
         runtime = self._runtime and self._runtime.snapshot()
         stop = self.stop and msgspec.structs.replace(self.stop)
-        counts, idle_tables = dict(self._describer.counts), tables.dump(self._idle_tables)
+        counts, idle_tables = dict(self._describer.counts), tables.dump(self.app, self._idle_tables)
         return DeploymentState(self.deploy, runtime, counts, stop, self._paused_ms, self._letters, idle_tables)
 
     def demands(self, stream: str) -> Demands:
@@ -188,6 +188,8 @@ class Deployment:
         self.revision += 1
         for rows in self.tables.values():
             tables.erase(rows, device)
+            if device is not None and not self._runtime:
+                tables.blank(rows, device)
         if self._runtime and device is None:
             self._runtime = Runtime(self.app, self._paused_ms or now_ms, f"{self._seed}/{now_ms}")
         elif self._runtime:

@@ -1,16 +1,26 @@
 """An app's tables as data: edited over the API, kept while the app is stopped, and erased from."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping
 from typing import Any
 
+import msgspec
+
 from cepaas.engine import Event
-from cepaas.engine.events import ORIGIN, TS, VALUES
+from cepaas.engine.events import ORIGIN, VALUES
+from cepaas.engine.persistence import common_inputs
+from cepaas.engine.snapshots import EventReader, EventWriter
 from cepaas.engine.tables import Rows
 from cepaas.language.plan import App, Table, is_hidden
 from cepaas.pipeline import origins
 from cepaas.queue.records import EditTable
 
-Saved = dict[str, list[Sequence[Any]]]  # each table's rows, as a time and then the values
+
+class Saved(msgspec.Struct, frozen=True):
+    """A stopped app's tables. A row that an earlier version's query wrote still has its evidence."""
+
+    tables: dict[str, Any] = {}
+    raw_events: list[Any] = []
+    derived_events: list[Any] = []
 
 
 def declared(app: App) -> dict[str, Table]:
@@ -45,30 +55,44 @@ def after_stop(app: App, tables: Mapping[str, Rows]) -> dict[str, Rows]:
     return {name: rows if rows.table in kept else _empty(rows.table) for name, rows in tables.items()}
 
 
-def dump(tables: Mapping[str, Rows]) -> Saved:
-    """Of a stopped app, whose rows all come from edits and so have no evidence."""
-    return {name: [(row[TS], *row[VALUES:]) for row in rows.all.values()] for name, rows in tables.items()}
+def dump(app: App, tables: Mapping[str, Rows]) -> Saved:
+    events = EventWriter(app.inputs)
+    return Saved({name: rows.dump([], events) for name, rows in tables.items()}, events.raw, events.derived)
 
 
 def load(app: App, saved: Saved) -> dict[str, Rows]:
     tables = {name: _empty(table) for name, table in declared(app).items()}
-    for name, rows in tables.items():
-        for ts_ms, *values in saved.get(name, ()):
-            rows.insert(_row(rows, ts_ms, values))
+    _fill(tables, saved, app.inputs)
     return tables
 
 
-def carry(old: Mapping[str, Rows], new: Mapping[str, Rows]) -> None:
+def carry(old_app: App, old: Mapping[str, Rows], app: App, new: Mapping[str, Rows]) -> None:
     """Fill the tables that are defined as they were."""
-    for name in old.keys() & new.keys():
-        if old[name].table == new[name].table:
-            for row in old[name].all.values():
-                new[name].insert(row)
+    same = {name: rows for name, rows in old.items() if name in new and rows.table == new[name].table}
+    _fill(new, dump(old_app, same), common_inputs(old_app, app))
 
 
 def erase(rows: Rows, device: str | None) -> None:
     """Delete the rows that were made of this device's readings alone or, with None, all of them."""
-    rows.delete([serial for serial, row in rows.all.items() if device is None or _only_from(row[ORIGIN], device)])
+    if device is None:
+        rows.delete(list(rows.all))
+    else:
+        cited = (serial for serial, row in rows.all.items() if row[ORIGIN] and _only_from(row[ORIGIN], device))
+        rows.delete([serial for serial in cited if serial not in rows.amended])
+
+
+def blank(rows: Rows, device: str) -> None:
+    """Take the device out of the evidence of a stopped app's rows. A runtime does so for its own."""
+    for serial, row in list(rows.all.items()):
+        if any(cause and origins.names(cause, device) for cause in row[ORIGIN]):
+            causes = [origins.blanked(it) if it and origins.names(it, device) else it for it in row[ORIGIN]]
+            rows.replace(serial, (*row[:ORIGIN], causes, *row[VALUES:]), in_part=True)
+
+
+def _fill(tables: Mapping[str, Rows], saved: Saved, readable: Container[str]) -> None:
+    events = EventReader(saved.raw_events, saved.derived_events, readable)
+    for name in tables.keys() & saved.tables.keys():
+        tables[name].load([], saved.tables[name], events)
 
 
 def _only_from(evidence: Iterable[Event | None], device: str) -> bool:

@@ -18,6 +18,13 @@ define stream Closed (door int);
 from every o=Opened -> Closed[door == o.door] select o.door as door insert into Used;
 """
 ECHO = "define stream Ping (n int); from Ping select n insert into Pong;"
+LIMITS = """
+define stream Pulse (patient string, bpm int);
+@primaryKey('patient') define table Limits (patient string, high int);
+from Pulse as p join Limits as l on p.patient == l.patient and p.bpm > l.high
+select l.patient, l.high insert into Alarm;
+"""
+ROWS = "apps/pulse/tables/Limits/rows"
 KEPT = {"client_id": "pager", "clean_session": False}
 
 
@@ -68,9 +75,13 @@ def save_and_restore(tmp_path, old_settings, new_settings):
         tenant = stack.enter_context(closing(Tenant(old)))
         tenant.deploy("pairs", PAIRS)
         tenant.subscribe("Used", **KEPT).close()
+        tenant.deploy("pulse", LIMITS)
+        limits = [{"patient": patient, "high": 100} for patient in ("p1", "p2", "p3")]
+        tenant.http.post(f"{tenant.path}/{ROWS}", json={"rows": limits[:1]}).raise_for_status()
         with under_load(tenant) as opened:
             wait_until(lambda: len(opened) > 50 and any(old.data.glob("checkpoints/*.previous")), "checkpoints")
             cursor = tenant.http.get(f"{tenant.path}/events", params={"limit": 1}).json()["next"]
+            tenant.http.post(f"{tenant.path}/{ROWS}", json={"rows": limits[1:2]}).raise_for_status()
             promised = set(opened)
             saved = cepaas(old, "backup", file)
         assert (saved.returncode, saved.stderr) == (0, "")
@@ -101,6 +112,10 @@ def save_and_restore(tmp_path, old_settings, new_settings):
         assert tenant.http.get(f"{tenant.path}/events", params={"cursor": cursor}).is_success  # it is sealed
         delivered = tenant.connect("reader", tenant.token, **KEPT).events(len(events))
         assert [event["id"] for event in delivered] == [event["id"] for event in events]
+
+        tenant.http.post(f"{tenant.path}/{ROWS}", json={"rows": limits[2:]}).raise_for_status()
+        tenant.post("Pulse", [{"patient": row["patient"], "bpm": 101} for row in limits])
+        assert [event["data"] for event in tenant.wait_for(3, stream="Alarm")] == tenant.items(ROWS) == limits
 
 
 @pytest.mark.parametrize("kinds", ["sqlite to sqlite", "postgresql to postgresql", "sqlite to postgresql"])
