@@ -7,13 +7,14 @@ by (period, start, *group).
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 from cepaas.engine import equalities, evidence
 from cepaas.engine.aggregates import Removal
 from cepaas.engine.buckets import Group, Slot, Timeline
 from cepaas.engine.code import Code
-from cepaas.engine.events import NEVER_MS, TS, Event
+from cepaas.engine.events import NEVER_MS, ORIGIN, TS, Event
 from cepaas.engine.groups import Groups
 from cepaas.engine.snapshots import EventReader, EventWriter
 from cepaas.engine.state import Arrival, Instances, State
@@ -51,7 +52,7 @@ class AggregationGenerator:
             code.line(f"return ({code.constant(query.output.name)}, e[{TS}], {behind}, {columns})")
 
         functions = {"add": add, "rows": rows, "forget": forget, "read": read}
-        self._store = Store(query, instances, lambda name: code.namespace[functions[name]], on_fault)
+        self._store = Store(query, instances, raw, lambda name: code.namespace[functions[name]], on_fault)
         self._bound = code.bind(self._store, "aggregation")
         instances.add_part("aggregation", self._store)
         with code.function("purge", "s", "now", "key") as purge:
@@ -101,6 +102,7 @@ class Store:
         self,
         query: Query,
         instances: Instances,
+        raw: bool,
         generated: Callable[[str], Callable[..., Any]],
         on_fault: Callable[[str], None],
     ) -> None:
@@ -110,6 +112,7 @@ class Store:
         self._interval_ms = query.source.purge_interval_ms
         self._timelines = {period: Timeline(kept_ms) for period, kept_ms in query.source.retention_ms}
         self._instances = instances
+        self._raw = raw
         self._generated = generated
         self._on_fault = on_fault
         self._due_ms = NEVER_MS
@@ -178,10 +181,19 @@ class Store:
         return slot
 
     def _thin(self, state: State, period: Period, start_ms: int, group: Group) -> None:
-        """Old buckets are many, so they cite only their first event and their last."""
+        """Old buckets are many, so they cite only their first event and their last.
+
+        If those are one device's, an event of another stays too. Or erasing that device would take the bucket.
+        """
         rows = self._generated("rows")(state, (period.value, start_ms, *group))
         if len(rows) > 2:
-            rows[1:-1] = [None]
+            cited = self._devices(rows[0]) | self._devices(rows[-1])
+            others = (row for row in rows[1:-1] if len(cited) < 2 and not self._devices(row) <= cited)
+            rows[1:-1] = [*islice(others, 1), None]
+
+    def _devices(self, row: Event | None) -> set[str | None]:
+        causes = () if row is None else (row,) if self._raw else row[ORIGIN]
+        return {cause[ORIGIN][0] for cause in causes if cause}
 
     def _arm(self, now_ms: int) -> None:
         due_ms = max(now_ms + self._interval_ms, min(timeline.expires_ms for timeline in self._timelines.values()))

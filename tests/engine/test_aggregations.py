@@ -152,6 +152,17 @@ def test_erasing_a_device_drops_its_buckets_and_leaves_the_others():
     assert totals(runtime, ask(3, "days")) == [3.0]
 
 
+@pytest.mark.parametrize("feeder", ["Meter", "Passed"])
+def test_erasing_a_device_leaves_an_old_bucket_that_it_began_and_ended_but_shared(feeder):
+    passing = "define stream Passed (site string, meter int, litres double, taken long); from Meter insert into Passed;"
+    source = STREAMS + passing + USAGE.replace("from Meter", f"from {feeder}") + JOIN
+    runtime = Runtime(parse(source), 0)
+    readings = [meter(ts, 1.0, device="other" if ts == 2 else "gone") for ts in (1, 2, 3, 4, 1_000, 2_000)]
+    runtime.feed(events_of(runtime.app, readings))
+    runtime = runtime.without(lambda event: event[2][0] == "gone", lambda event: event)
+    assert totals(runtime, ask(3_000, "seconds")) == [4.0]
+
+
 @pytest.mark.parametrize(
     ("record", "reason"),
     [
