@@ -21,3 +21,8 @@ class Fault(NamedTuple):
 
     reason: str
     reading: Event | None = None  # as it arrived, where one was set aside
+
+
+def has_nan(values: Event) -> bool:
+    """Then equal values need not compare equal: a NaN equals only the very same object, which a restore replaces."""
+    return any(value != value for value in values)

@@ -5,7 +5,7 @@ from itertools import islice
 from operator import itemgetter
 from typing import Any
 
-from cepaas.engine.events import ORIGIN, STREAM, VALUES, Event
+from cepaas.engine.events import ORIGIN, STREAM, VALUES, Event, has_nan
 from cepaas.engine.snapshots import EventReader, EventWriter
 from cepaas.engine.state import State
 from cepaas.language.plan import Table
@@ -101,7 +101,11 @@ class Rows:
         if columns:
             key_of, index = self._indexes[columns]
             candidates = index.get(key_of(row), _NO_ROWS)
-        self.delete(list(islice((serial for serial, old in candidates.items() if old[VALUES:] == row[VALUES:]), 1)))
+        values = row[VALUES:]
+        alike = (serial for serial, old in candidates.items() if old[VALUES:] == values)
+        if has_nan(values):
+            alike = (serial for serial, old in self.all.items() if repr(old[VALUES:]) == repr(values))
+        self.delete(list(islice(alike, 1)))
 
     def _unlist(self, index: Index, key: Any, serial: int) -> None:
         bucket = index.get(key, _NO_ROWS)  # a NaN is never found again, by a query either

@@ -167,3 +167,18 @@ def test_a_thousand_indexed_rules_agree_with_the_reference_interpreter():
     got = drive(app, records)
     assert len(got) > 100
     assert same(by_stream(got), by_stream(interpret(app, records)))
+
+
+@pytest.mark.parametrize(
+    "reader",
+    [
+        "from W select count() as n insert into Out;",
+        "from Ask join W on Ask.k == W.k select W.k insert into Out;",
+    ],
+)
+def test_a_row_with_a_nan_leaves_a_shared_named_window_after_a_restore(reader):
+    app = parse(f"""define stream A (k int, x double); define stream Ask (k int);
+    define window W (k int, ratio double) length(2); from A select k, x * x - x * x as ratio insert into W;
+    partition with (k of W, k of Ask) begin {reader} end;""")
+    records = [{"stream": "A" if ts % 2 else "Ask", "ts": ts, "data": {"k": 1, "x": 1e200}} for ts in range(60)]
+    assert drive(app, records, random.Random(1)) == drive(app, records) != []

@@ -4,7 +4,7 @@ entering or leaving. Those rows find their keys like any events, and each key fo
 from collections import deque
 
 from cepaas.engine.code import Code
-from cepaas.engine.events import TS, VALUES, Event
+from cepaas.engine.events import TS, VALUES, Event, has_nan
 from cepaas.engine.sinks import Passing, Sink
 from cepaas.engine.state import Instances
 from cepaas.engine.windows.base import Windowed
@@ -47,7 +47,7 @@ def take_alike(rows: deque[Event], leaving: Event) -> Event | None:
     """The oldest row with the same values. A key that began after the row had entered has none."""
     values = leaving[VALUES:-1]
     for position, row in enumerate(rows):
-        if row[VALUES:-1] == values:
+        if row[VALUES:-1] == values or (has_nan(values) and repr(row[VALUES:-1]) == repr(values)):
             del rows[position]
             return row
     return None
