@@ -127,7 +127,8 @@ def _mixed_subjects(query: Query) -> Iterator[tuple[str, str]]:
         combines, remedy = len(streams) > 1, f"a condition on {subjects[0]}"
     else:
         # An aggregate over everybody is often meant, but not one that is then labelled with the last subject.
-        labels = {streams[0].names[value.column] for value in query.selection.values if isinstance(value, Field)}
+        columns = {value.column for value in query.selection.values if isinstance(value, Field)}
+        labels = {name for column, name in enumerate(streams[0].names) if column in columns}
         combines, remedy = bool(query.selection.aggregates and labels & {*subjects}), f"group by {subjects[0]}"
     if combines:
         yield (
