@@ -47,6 +47,7 @@ class Right(StrEnum):
     READ = "read the tenant's devices, apps or history"
     SUBSCRIBE = "subscribe to complex events"
     COMMAND = "send operations to devices"
+    HANDLE_ALARMS = "acknowledge, assign, snooze, comment on or clear alarms"
     EDIT_TABLES = "edit the rows of apps' tables"
     ENROLL = "enroll a device of their own"
     PUBLISH = "send readings"
@@ -55,7 +56,7 @@ class Right(StrEnum):
 
 
 _VIEWER = frozenset({Right.OWN_ACCOUNT, Right.READ})
-_ASSISTANT = _VIEWER | {Right.COMMAND, Right.ENROLL}
+_ASSISTANT = _VIEWER | {Right.COMMAND, Right.ENROLL, Right.HANDLE_ALARMS}
 _CLINICIAN = _ASSISTANT | {Right.SUBSCRIBE, Right.EDIT_TABLES}
 
 # docs/security.md has the same table, and a test compares the two.

@@ -9,13 +9,16 @@ from fastapi import APIRouter, FastAPI
 from fastapi.routing import APIRoute
 
 from cepaas.core.agreements import routes as agreements
+from cepaas.core.alarms import routes as alarms
 from cepaas.core.api_keys import routes as api_keys
 from cepaas.core.apps import routes as apps
 from cepaas.core.audit import routes as audit
+from cepaas.core.backtests import routes as backtests
 from cepaas.core.certificates import routes as certificates
 from cepaas.core.check_ins import routes as check_ins
 from cepaas.core.commands import routes as commands
 from cepaas.core.context import open_context
+from cepaas.core.dead_letters import routes as dead_letters
 from cepaas.core.device_credentials import routes as device_credentials
 from cepaas.core.devices import routes as devices
 from cepaas.core.enrollment import routes as enrollment
@@ -23,6 +26,7 @@ from cepaas.core.erasure import routes as erasure
 from cepaas.core.history import routes as history
 from cepaas.core.oauth import routes as oauth
 from cepaas.core.operations import routes as operations
+from cepaas.core.overview import routes as overview
 from cepaas.core.places import routes as places
 from cepaas.core.policies import routes as policies
 from cepaas.core.quotas import routes as quotas
@@ -31,6 +35,7 @@ from cepaas.core.retention import routes as retention
 from cepaas.core.sign_in import routes as sign_in
 from cepaas.core.streams import routes as streams
 from cepaas.core.tables import routes as tables
+from cepaas.core.templates import routes as templates
 from cepaas.core.tenants import routes as tenants
 from cepaas.core.users import routes as users
 from cepaas.core.web import openapi, problems
@@ -59,6 +64,11 @@ _RESOURCES = (
     quotas,
     apps,
     tables,
+    alarms,
+    backtests,
+    templates,
+    overview,
+    dead_letters,
     history,
     readings,
     retention,

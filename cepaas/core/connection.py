@@ -3,6 +3,7 @@
 import asyncio
 import logging
 
+import h11
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from cepaas.core.web import problems
@@ -41,10 +42,12 @@ class Connection(H11Protocol):
             self._awaiting_reader.cancel()
             self._awaiting_reader = None
 
+    def handle_websocket_upgrade(self, event: h11.Request) -> None:
+        self._stop_timing()  # another protocol takes the socket over, and has its pings
+        super().handle_websocket_upgrade(event)
+
     def connection_lost(self, exc: Exception | None) -> None:
-        for timer in (self._awaiting_request, self._awaiting_reader):
-            if timer:
-                timer.cancel()
+        self._stop_timing()
         super().connection_lost(exc)
 
     def send_400_response(self, msg: str) -> None:
@@ -59,6 +62,11 @@ class Connection(H11Protocol):
         head = [b"HTTP/1.1 %d " % status, *(b"%s: %s" % header for header in answer.raw_headers)]
         self.transport.write(b"\r\n".join([*head, b"", bytes(answer.body)]))
         self.transport.close()
+
+    def _stop_timing(self) -> None:
+        for timer in (self._awaiting_request, self._awaiting_reader):
+            if timer:
+                timer.cancel()
 
     def _await_request(self) -> None:
         if self._awaiting_request:

@@ -9,6 +9,8 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from cepaas import tls
+from cepaas.console.entrance import Door
+from cepaas.console.limits import SOCKET_MESSAGE_BYTES_MAX
 from cepaas.core.application import create_application
 from cepaas.core.connection import CONNECTIONS_MAX, HEAD_BYTES_MAX, Connection, is_worth_logging
 from cepaas.core.operations.service import ensure_operator_token
@@ -42,11 +44,12 @@ def configure(settings: Settings, application: ASGIApp) -> uvicorn.Config:
     context = tls.server_context(settings)
     logging.getLogger("uvicorn.error").addFilter(is_worth_logging)
     return uvicorn.Config(
-        BehindProxies(application, settings.trusted_proxies),
+        BehindProxies(Door(application, settings.base_url), settings.trusted_proxies),
         interface="asgi3",
         proxy_headers=False,  # by default Uvicorn believes whatever runs on this machine
         http=Connection,
-        ws="none",
+        ws="wsproto",
+        ws_max_size=SOCKET_MESSAGE_BYTES_MAX,
         h11_max_incomplete_event_size=HEAD_BYTES_MAX,
         ssl_context_factory=(lambda *_: context) if context else None,
         lifespan="on",

@@ -48,6 +48,9 @@ EXCEPTIONS = {
         "POST T/apps/{name}/tables/{table}/deletions",
         "POST T/apps/{name}/tables/{table}/imports",
     },
+    "handle_alarms": {
+        f"POST T/alarms/{{alarm}}/{verb}" for verb in ("acknowledge", "assign", "comments", "snooze", "clear")
+    },
     "publish": {"POST T/streams/{stream}"},
 }
 pytestmark = pytest.mark.usefixtures("cheap_hashes")

@@ -20,6 +20,8 @@ _MODULES = {
     "policies": "policies",
     "apps": "apps",
     "tables": "tables",
+    "backtests": "backtests",
+    "alarms": "alarms",
     "data": "data",
     "audit": "audit",
 }

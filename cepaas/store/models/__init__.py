@@ -3,7 +3,7 @@
 Deleting a tenant deletes its rows from every table whose `tenant` column refers to `tenants.id`.
 """
 
-from cepaas.store.models import apps, credentials, fleet, history, people, policies
+from cepaas.store.models import activity, alarms, apps, backtests, credentials, fleet, history, people, policies
 from cepaas.store.models.apps import DeployedApp, PendingChange
 from cepaas.store.models.base import Base, Counter, Listed, now_ms
 from cepaas.store.models.credentials import Credential
@@ -26,7 +26,10 @@ __all__ = [
     "StoredEvent",
     "Tenant",
     "User",
+    "activity",
+    "alarms",
     "apps",
+    "backtests",
     "credentials",
     "fleet",
     "history",

@@ -1,0 +1,1 @@
+"""Drafts run over past readings."""

@@ -1,0 +1,1 @@
+"""Trying a dead letter again."""

@@ -1,0 +1,35 @@
+"""Somebody with a browser."""
+
+from tests.support import PATIENCE_SECONDS
+
+MARKUP = "<img src=x onerror=\"throw Error('ran')\">{{7*7}}"  # shown as it is, or the test fails
+
+
+class Visitor:
+    def __init__(self, chromium, server, token, **options):
+        self.faults = []
+        self._root = f"{server.url}/console"
+        self._context = chromium.new_context(**{"viewport": {"width": 1360, "height": 860}, **options})
+        self._context.set_default_timeout(PATIENCE_SECONDS * 1000)
+        if token:
+            self._context.add_cookies([{"name": "cepaas_token", "value": token, "url": f"{self._root}/"}])
+        self.page = self._context.new_page()
+        self.page.on("pageerror", lambda error: self.faults.append(str(error)))
+        self.page.on("console", self._note_blocked)
+
+    def open(self, path):
+        """The page at a path under /console, once it listens to clicks."""
+        self.page.goto(self._root + path)
+        return self.connected()
+
+    def connected(self):
+        """After a link has been followed."""
+        self.page.wait_for_function("() => window.did_handshake")
+        return self.page
+
+    def close(self):
+        self._context.close()
+
+    def _note_blocked(self, message):
+        if "Content Security Policy" in message.text:
+            self.faults.append(message.text)
