@@ -1,4 +1,4 @@
-"""Lists come a page at a time, oldest first. Each starts after a row, so changes meanwhile shift nothing."""
+"""Lists come a page at a time, from either end. Each starts after a row, so changes meanwhile shift nothing."""
 
 from collections.abc import Callable
 from typing import Generic, NamedTuple, TypeVar
@@ -15,9 +15,10 @@ Row = TypeVar("Row", bound=Listed | TableRow)
 
 
 class Window(NamedTuple):
-    after: int  # a serial; 0 is before the first
+    after: int  # a serial; 0 is before the first in the page's order
     limit: int
     cursor_after: Callable[[int], str] = str
+    newest_first: bool = False
 
 
 class Rows(NamedTuple, Generic[Row]):
@@ -40,7 +41,9 @@ def read_page(
     `few` says that the conditions pick a few rows by an index. SQLite would rather walk them all in the page's order.
     """
     order = model.serial + 0 if few else model.serial
-    query = select(model).where(order > window.after, *conditions).order_by(order).options(*options)
+    query = select(model).where(*conditions).order_by(order.desc() if window.newest_first else order).options(*options)
+    if window.after:
+        query = query.where(order < window.after if window.newest_first else order > window.after)
     rows: list[Row] = []
     total_bytes = 0
     with (

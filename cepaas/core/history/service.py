@@ -23,7 +23,7 @@ def events(database: Database, tenant: str, window: Window, wanted: Filter, app:
         conditions.append(StoredEvent.stream == wanted.stream)
     if wanted.device:
         conditions.append(history.may_cite(wanted.device))
-    if wanted.since_ms is not None and not window.after:
+    if wanted.since_ms is not None and not window.after and not window.newest_first:
         if (first := _first_event(database, tenant, wanted)) is None:
             return Rows([], None)
         window = window._replace(after=first - 1)

@@ -85,10 +85,11 @@ async def _window(
     request: Request,
     limit: Annotated[int, Query(ge=1, description=f"More than {limits.PAGE_ITEMS_MAX} counts as that many.")] = 100,
     cursor: Annotated[_Cursor, Query(description="The `next` of the page before.")] = "",
+    order: Annotated[Literal["oldest", "newest"], Query(description="Which come first.")] = "oldest",
 ) -> Window:
-    sealer, path = request.app.state.context.sealer, request.scope["path"]
-    after = cursors.decode(sealer, path, cursor) if cursor else 0
-    return Window(after, min(limit, limits.PAGE_ITEMS_MAX), partial(cursors.encode, sealer, path))
+    sealer, name = request.app.state.context.sealer, f"{request.scope['path']}, {order} first"
+    after = cursors.decode(sealer, name, cursor) if cursor else 0
+    return Window(after, min(limit, limits.PAGE_ITEMS_MAX), partial(cursors.encode, sealer, name), order == "newest")
 
 
 Paging = Annotated[Window, Depends(_window)]
