@@ -11,7 +11,7 @@ from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
 from cepaas.metrics import readiness
-from cepaas.metrics.instruments import CELLS, REGISTRY, Gauge, Histogram, Instrument
+from cepaas.metrics.instruments import CELLS, REGISTRY, Breakdown, Gauge, Histogram, Instrument
 from cepaas.settings import ROLES, RoleName, Settings
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -41,7 +41,7 @@ def _path(settings: Settings, process: Process) -> Path:
 
 class _AllRoles(Collector):
     def __init__(self, settings: Settings) -> None:
-        self._absent = readiness.waiting_for(settings)
+        self._absent = readiness.report(settings)
         self._rows = {each: row for each in _PROCESSES if (row := REGISTRY.read(_path(settings, each))) is not None}
 
     def collect(self) -> Iterable[Metric]:
@@ -51,12 +51,9 @@ class _AllRoles(Collector):
         families: dict[str, Metric] = {}
         for instrument in REGISTRY.instruments:
             name = instrument.name.removesuffix("_total")
-            family = families.setdefault(name, Metric(name, instrument.description, type(instrument).__name__.lower()))
+            family = families.setdefault(name, Metric(name, instrument.description, instrument.kind))
             _add_samples(family, instrument, now if isinstance(instrument, Gauge) else ever)
-        up = Metric("cepaas_role_up", "1 while the role serves.", "gauge")
-        for role in ROLES:
-            up.add_sample(up.name, {"role": role}, role not in self._absent)
-        return [*families.values(), up]
+        return families.values()
 
 
 def _total(rows: Iterable[Sequence[float]]) -> list[float]:
@@ -64,6 +61,10 @@ def _total(rows: Iterable[Sequence[float]]) -> list[float]:
 
 
 def _add_samples(family: Metric, instrument: Instrument, cells: Sequence[float]) -> None:
+    if isinstance(instrument, Breakdown):
+        for labels, number in instrument.series():
+            family.add_sample(instrument.name, labels, number)
+        return
     if not isinstance(instrument, Histogram):
         family.add_sample(instrument.name, instrument.labels, cells[instrument.first])
         return

@@ -2,17 +2,23 @@
 
 Each role maps its row onto a file, and the core adds the rows up when it is scraped. prometheus-client's own
 multiprocess mode does the same, but is set up through the environment before import and cannot record a whole batch
-in one observation. Every label value is declared here in advance, so no tenant can add a series.
+in one observation. Label values are declared in advance, or capped in number, so tenants cannot grow the series.
 """
 
+import math
 import mmap
 import os
 import zlib
-from bisect import bisect_left
-from collections.abc import Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Literal
+
+from cepaas.settings import RoleName
 
 CELLS = 512  # one page of doubles. Cell 0 says how the others are laid out.
+# From a microsecond to over a day, each 2% above the last.
+FINE_BOUNDS = tuple(1e-6 * 1.02**step for step in range(1300))
 
 
 class Registry:
@@ -61,6 +67,8 @@ REGISTRY = Registry()
 class Instrument:
     """One series. Several with one name and different labels make a family."""
 
+    kind: Literal["counter", "gauge", "histogram"]
+
     def __init__(self, name: str, description: str, width: int, labels: dict[str, str]) -> None:
         self.name = name
         self.description = description
@@ -69,6 +77,8 @@ class Instrument:
 
 
 class Counter(Instrument):
+    kind = "counter"
+
     def __init__(self, name: str, description: str, **labels: str) -> None:
         super().__init__(name, description, 1, labels)
 
@@ -77,8 +87,13 @@ class Counter(Instrument):
 
 
 class Gauge(Instrument):
-    def __init__(self, name: str, description: str, **labels: str) -> None:
+    """Only its owner sets it. DogStatsD keeps the last value that it gets, so the other roles must not send theirs."""
+
+    kind = "gauge"
+
+    def __init__(self, name: str, description: str, owner: RoleName, **labels: str) -> None:
         super().__init__(name, description, 1, labels)
+        self.owner = owner
 
     def set(self, value: float) -> None:
         REGISTRY.cells[self.first] = value
@@ -93,12 +108,49 @@ class Gauge(Instrument):
 class Histogram(Instrument):
     """Its cells are a count for each bound, a count of what exceeds them all, and the sum."""
 
+    kind = "histogram"
+
     def __init__(self, name: str, description: str, bounds: Sequence[float]) -> None:
         super().__init__(name, description, len(bounds) + 2, {})
         self.bounds = bounds
         self.sum_cell = self.first + len(bounds) + 1
+        self.fine: list[int] | None = None  # the same counts by FINE_BOUNDS, kept only while DogStatsD wants values
 
     def observe(self, value: float, times: int = 1) -> None:
         cells = REGISTRY.cells
         cells[self.first + bisect_left(self.bounds, value)] += times
         cells[self.sum_cell] += value * times
+        if self.fine:
+            self.fine[bisect_left(FINE_BOUNDS, value)] += times
+
+    def observe_all(self, values: Iterable[float]) -> None:
+        """It takes a step for each bucket that they touch, not for each value. A negative one counts as zero."""
+        cells, ordered = REGISTRY.cells, sorted(values)
+        for bucket, count in _buckets(self.bounds, ordered):
+            cells[self.first + bucket] += count
+        cells[self.sum_cell] += sum(ordered[bisect_left(ordered, 0) :])
+        if self.fine:
+            for bucket, count in _buckets(FINE_BOUNDS, ordered):
+                self.fine[bucket] += count
+
+
+def _buckets(bounds: Sequence[float], ordered: Sequence[float]) -> Iterator[tuple[int, int]]:
+    start = 0
+    while start < len(ordered):
+        bucket = bisect_left(bounds, ordered[start])
+        end = bisect_right(ordered, bounds[bucket] if bucket < len(bounds) else math.inf, start)
+        yield bucket, end - start
+        start = end
+
+
+class Breakdown(Instrument):
+    """A family whose series come and go. The core works them out and keeps their number down, so they take no cells."""
+
+    def __init__(self, name: str, description: str, kind: Literal["counter", "gauge"], *label_names: str) -> None:
+        super().__init__(name, description, 0, {})
+        self.kind = kind
+        self.label_names = label_names
+        self.values: Mapping[tuple[str, ...], float] = {}  # replaced whole, since other threads read it
+
+    def series(self) -> list[tuple[dict[str, str], float]]:
+        return [(dict(zip(self.label_names, key, strict=True)), value) for key, value in self.values.items()]

@@ -5,6 +5,7 @@ import fcntl
 from collections.abc import Iterator
 from typing import BinaryIO
 
+from cepaas import metrics
 from cepaas.settings import ROLES, RoleName, Settings
 
 
@@ -22,6 +23,13 @@ def waiting_for(settings: Settings) -> list[RoleName]:
     with _open(settings, "asking") as turn:
         fcntl.flock(turn, fcntl.LOCK_EX)
         return [role for role in ROLES if not _serves(settings, role)]
+
+
+def report(settings: Settings) -> list[RoleName]:
+    """As `waiting_for`, and it sets the gauge."""
+    absent = waiting_for(settings)
+    metrics.role_up.values = {(role,): int(role not in absent) for role in ROLES}
+    return absent
 
 
 def _serves(settings: Settings, role: RoleName) -> bool:
