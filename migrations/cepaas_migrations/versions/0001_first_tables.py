@@ -26,6 +26,7 @@ def upgrade() -> None:
     _create_app_versions()
     _create_apps()
     _create_authorities()
+    _create_backtests()
     _create_devices()
     _create_enrollment_tokens()
     _create_erasures()
@@ -36,6 +37,7 @@ def upgrade() -> None:
     _create_retentions()
     _create_users()
     _create_app_figures()
+    _create_backtest_differences()
     _create_commands()
     _create_compliance()
     _create_credentials()
@@ -231,19 +233,6 @@ def _create_agreements() -> None:
     )
 
 
-def _create_app_figures() -> None:
-    op.create_table(
-        "app_figures",
-        sa.Column("app", _SERIAL, autoincrement=False, nullable=False),
-        sa.Column("version", sa.BigInteger(), nullable=False),
-        sa.Column("measured_ms", sa.BigInteger(), nullable=False),
-        sa.Column("format_version", sa.BigInteger(), nullable=False),
-        sa.Column("document", sa.LargeBinary(), nullable=False),
-        sa.ForeignKeyConstraint(["app"], ["apps.serial"], name="fk_app_figures_app", ondelete="CASCADE"),
-        sa.PrimaryKeyConstraint("app", name="pk_app_figures"),
-    )
-
-
 def _create_app_tables() -> None:
     op.create_table(
         "app_tables",
@@ -325,6 +314,37 @@ def _create_authorities() -> None:
         sa.UniqueConstraint("tenant", name="uq_authorities_tenant"),
         sqlite_autoincrement=True,
     )
+
+
+def _create_backtests() -> None:
+    op.create_table(
+        "backtests",
+        sa.Column("serial", _SERIAL, nullable=False),
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("app", sa.Text()),
+        sa.Column("author", sa.Text(), nullable=False),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("reason", sa.Text()),
+        sa.Column("progress", sa.Double(), nullable=False),
+        sa.Column("created_ms", sa.BigInteger(), nullable=False),
+        sa.Column("tended_ms", sa.BigInteger(), nullable=False),
+        sa.Column("finished_ms", sa.BigInteger()),
+        sa.Column("since_ms", sa.BigInteger()),
+        sa.Column("until_ms", sa.BigInteger()),
+        sa.Column("file", sa.JSON(none_as_null=True)),
+        sa.Column("language", sa.Text(), nullable=False),
+        sa.Column("source", sa.Text(), nullable=False),
+        sa.Column("format_version", sa.BigInteger(), nullable=False),
+        sa.Column("result", sa.LargeBinary()),
+        sa.ForeignKeyConstraint(["tenant"], ["tenants.id"], name="fk_backtests_tenant"),
+        sa.PrimaryKeyConstraint("serial", name="pk_backtests"),
+        sa.UniqueConstraint("id", name="uq_backtests_id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_backtests_created_ms", "backtests", ["created_ms"])
+    op.create_index("ix_backtests_state", "backtests", ["state"])
+    op.create_index("ix_backtests_tenant_serial", "backtests", ["tenant", "serial"])
 
 
 def _create_devices() -> None:
@@ -513,6 +533,36 @@ def _create_users() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index("ix_users_tenant_serial", "users", ["tenant", "serial"])
+
+
+def _create_app_figures() -> None:
+    op.create_table(
+        "app_figures",
+        sa.Column("app", _SERIAL, autoincrement=False, nullable=False),
+        sa.Column("version", sa.BigInteger(), nullable=False),
+        sa.Column("measured_ms", sa.BigInteger(), nullable=False),
+        sa.Column("format_version", sa.BigInteger(), nullable=False),
+        sa.Column("document", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(["app"], ["apps.serial"], name="fk_app_figures_app", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("app", name="pk_app_figures"),
+    )
+
+
+def _create_backtest_differences() -> None:
+    op.create_table(
+        "backtest_differences",
+        sa.Column("serial", _SERIAL, nullable=False),
+        sa.Column("backtest", _SERIAL, nullable=False),
+        sa.Column("change", sa.Text(), nullable=False),
+        sa.Column("stream", sa.Text(), nullable=False),
+        sa.Column("document", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["backtest"], ["backtests.serial"], name="fk_backtest_differences_backtest", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("serial", name="pk_backtest_differences"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_backtest_differences_backtest_serial", "backtest_differences", ["backtest", "serial"])
 
 
 def _create_commands() -> None:
