@@ -2,11 +2,12 @@
 
 import time
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from types import FrameType
 from typing import Any
 
 from cepaas.engine import Backfill, Event, QueryReport, Runtime
+from cepaas.engine.events import NEVER_MS
 from cepaas.formats.records import Entry, ReadingWarning, RecordReader
 from cepaas.formats.values import Unreadable
 from cepaas.language import App, parse
@@ -51,8 +52,25 @@ def replay(source: str, records: Iterable[Mapping[str, Any]], language: str = "s
     return outputs
 
 
+def closing_notes(went_back: int, waiting: int) -> Iterator[str]:
+    """What a user should know of a player's counts once the recording has ended."""
+    if went_back:
+        yield (
+            f"the time went back in {went_back} {'row' if went_back == 1 else 'rows'}, which ran at the "
+            "latest time seen; sort the file by time to run each at its own"
+        )
+    if waiting:
+        yield (
+            f"{waiting:,} {'event still waits' if waiting == 1 else 'events still wait'} out the lateness, "
+            "as the clock stops at the last record; end with a later one"
+        )
+
+
 class Player:
-    """Feeds the engine in batches, and hands each batch's output records to `emit`."""
+    """Feeds the engine in batches, and hands each batch's output records to `emit`.
+
+    `prepare` is given the runtime before its first reading.
+    """
 
     def __init__(
         self,
@@ -61,8 +79,10 @@ class Player:
         *,
         evidence: bool = False,
         warn: Callable[[str], object] = lambda reason: None,
+        prepare: Callable[[Runtime], object] = lambda runtime: None,
     ) -> None:
         self._warn = warn
+        self._prepare = prepare
         self.readings = 0
         self.went_back = 0  # entries whose time was behind the clock
         self._app = app
@@ -79,6 +99,7 @@ class Player:
             ts = entry[1]
             if self._runtime is None:
                 self._runtime, self._now_ms = Runtime(self._app, ts), ts
+                self._prepare(self._runtime)
             if ts >= self._now_ms:
                 self._now_ms = ts
             else:
@@ -105,6 +126,11 @@ class Player:
         self._publish(runtime, outputs)
         for reason, reading in runtime.take_faults():
             self._warn(f'a reading of "{reading[0]}" at {reading[1]} was set aside: {reason}' if reading else reason)
+
+    @property
+    def due_ms(self) -> int:
+        """As of the last flush, the earliest time at which the clock alone gives the app work."""
+        return self._runtime.due_ms if self._runtime else NEVER_MS
 
     @property
     def waiting(self) -> int:

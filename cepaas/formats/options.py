@@ -35,6 +35,15 @@ class Options:
     decimal: DecimalMark | None = None
 
 
+class OptionError(Exception):
+    """Options that no recording could be read with. `option` is the flag at fault, if one is."""
+
+    def __init__(self, message: str, option: str | None = None) -> None:
+        super().__init__(message, option)
+        self.message = message
+        self.option = option
+
+
 class RecordingError(Exception):
     """A recording cannot be read any further. The message says what would help."""
 

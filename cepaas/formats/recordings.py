@@ -3,24 +3,52 @@
 import io
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from datetime import UTC
 from typing import Any
 
 from cepaas.formats import jsontext
+from cepaas.formats.dates import DateOrder
 from cepaas.formats.instants import instant_ms
 from cepaas.formats.jsonfiles import is_json, object_texts
 from cepaas.formats.lines import read_lines
 from cepaas.formats.lookahead import Lookahead
-from cepaas.formats.options import Listener, Options, RecordingError
+from cepaas.formats.options import DecimalMark, Listener, OptionError, Options, RecordingError, TimeUnit
 from cepaas.formats.readings import Fitter, fold, show_names
 from cepaas.formats.records import NO_DEVICE, Entry, MalformedRecord, RecordReader
 from cepaas.formats.tables import Table
-from cepaas.formats.times import TimeReader
+from cepaas.formats.times import TimeReader, find_zone
 from cepaas.formats.values import CONVERTERS, Unreadable, show
 from cepaas.language.errors import suggest
 from cepaas.language.schema import Schema
 
 _RECENT_UNIX_SECONDS = range(1_100_000_000, 4_000_000_000)
 _FLAT_HINT = "add --stream NAME and --time COLUMN"
+
+
+def choose_options(
+    inputs: Mapping[str, Schema],
+    stream: str | None = None,
+    time: str | None = None,
+    time_unit: TimeUnit | None = None,
+    timezone: str | None = None,
+    date_order: DateOrder | None = None,
+    decimal: DecimalMark | None = None,
+) -> Options | None:
+    """From what a user gave. None stands for records. Raises `OptionError`."""
+    if stream is None or time is None:
+        if any(option is not None for option in (stream, time, time_unit, timezone, date_order, decimal)):
+            raise OptionError(
+                "flat rows need both --stream NAME and --time COLUMN; "
+                "records take no options, as their ts is milliseconds"
+            )
+        return None
+    if stream not in inputs:
+        raise OptionError(f'the app reads no stream "{stream}"; {suggest(stream, inputs)}', "--stream")
+    try:
+        zone = UTC if timezone is None else find_zone(timezone)
+    except ValueError as error:
+        raise OptionError(str(error), "--timezone") from None
+    return Options(stream, time, time_unit, zone, date_order, decimal)
 
 
 def read_recording(
