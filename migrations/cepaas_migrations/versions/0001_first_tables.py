@@ -42,6 +42,7 @@ def upgrade() -> None:
     _create_compliance()
     _create_credentials()
     _create_device_labels()
+    _create_device_losses()
     _create_device_requests()
     _create_known_addresses()
     _create_sensors()
@@ -657,6 +658,26 @@ def _create_device_labels() -> None:
         sa.PrimaryKeyConstraint("tenant", "kind", "value", "device", name="pk_device_labels"),
     )
     op.create_index("ix_device_labels_device", "device_labels", ["device"])
+
+
+def _create_device_losses() -> None:
+    op.create_table(
+        "device_losses",
+        sa.Column("serial", _SERIAL, nullable=False),
+        sa.Column("device", _SERIAL, nullable=False),
+        sa.Column("key", sa.LargeBinary(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("ts_ms", sa.BigInteger(), nullable=False),
+        sa.Column("count", sa.BigInteger(), nullable=False),
+        sa.Column("stream", sa.Text()),
+        sa.Column("app", sa.Text()),
+        sa.Column("reason", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["device"], ["devices.serial"], name="fk_device_losses_device", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("serial", name="pk_device_losses"),
+        sa.UniqueConstraint("device", "key", name="uq_device_losses_device_key"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_device_losses_device_kind_ts_ms", "device_losses", ["device", "kind", "ts_ms"])
 
 
 def _create_device_requests() -> None:
