@@ -121,5 +121,7 @@ class Publisher:
         if not reply:
             raise refused
         self._peer.log_once("a publish", str(refused))
+        reason = f"the broker did not take the message: {refused}"
+        self._peer.refusals.losses.refused(self._tenant, self._device, reason, self._streams.get(packet.topic))
         self._ingest.reply_in_turn(self._sender, reply)
         return self._ingest.wait_for_replies()  # or refusals could pile up behind a slow disk

@@ -40,13 +40,22 @@ class _Seen:
 class Resends:
     def __init__(self, rules: Mapping[str, Unique]) -> None:
         self.dropped = 0
+        self._just_dropped: list[Event] = []
         self._rules = rules
         self._seen: dict[tuple[str, str | None], _Seen] = {}
 
     def without(self, events: Sequence[Event]) -> list[Event]:
-        fresh = [event for event in events if event[STREAM] not in self._rules or self._is_new(event)]
-        self.dropped += len(events) - len(fresh)
+        fresh: list[Event] = []
+        self._just_dropped = resent = []
+        for event in events:
+            (fresh if event[STREAM] not in self._rules or self._is_new(event) else resent).append(event)
+        self.dropped += len(resent)
         return fresh
+
+    def take_dropped(self) -> list[Event]:
+        """Those that the last call of `without` dropped. They are no part of the state."""
+        dropped, self._just_dropped = self._just_dropped, []
+        return dropped
 
     def _is_new(self, event: Event) -> bool:
         rule = self._rules[event[STREAM]]

@@ -1,10 +1,11 @@
 """One deployed app: its runtime, and whether that runs."""
 
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Callable
 from operator import itemgetter
 from types import FrameType
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
@@ -34,6 +35,18 @@ class DeploymentState(msgspec.Struct):
     paused_ms: int | None = None
     letters: int = 0
     idle_tables: tables.Saved = msgspec.field(default_factory=tables.Saved)  # once it has stopped
+
+
+class Duplicates(NamedTuple):
+    """The readings of one message that an app's `@unique` dropped."""
+
+    device: str
+    stream: str
+    ts_ms: int
+    arrived_us: int
+    app: str
+    attribute: str
+    readings: int
 
 
 class Deployment:
@@ -161,6 +174,18 @@ class Deployment:
                 letter = letter._replace(ts_ms=reading[1], payload=payload, device=reading[2][0], stream=reading[0])
             letters.append(letter)
         return letters
+
+    def take_duplicates(self) -> list[Duplicates]:
+        """What its last run dropped of devices' readings."""
+        dropped = self._runtime.resends.take_dropped() if self._runtime else ()
+        counts = Counter((origin[0], stream, ts_ms, origin[1]) for stream, ts_ms, origin, *_ in dropped if origin[0])
+        return [
+            Duplicates(device, stream, ts_ms, arrived_us, self.deploy.app, self._unique_attribute(stream), readings)
+            for (device, stream, ts_ms, arrived_us), readings in counts.items()
+        ]
+
+    def _unique_attribute(self, stream: str) -> str:
+        return self.app.inputs[stream].names[self.app.unique[stream].column]
 
     def edit(self, edit: EditTable, now_ms: int) -> bool:
         """Says whether the app has the table that the edit is for, whatever state it is in."""

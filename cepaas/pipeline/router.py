@@ -1,5 +1,6 @@
 """Turns payloads into raw events, in the inbox of each app that may want them."""
 
+from collections import deque
 from collections.abc import Mapping, Sequence
 
 import msgspec
@@ -11,22 +12,25 @@ from cepaas.language.schema import Schema
 from cepaas.pipeline import origins
 from cepaas.pipeline.agenda import Agenda
 from cepaas.pipeline.audience import Audience, Member
-from cepaas.pipeline.deployment import Deployment
+from cepaas.pipeline.deployment import Deployment, Duplicates
 from cepaas.pipeline.outputs import Document
 from cepaas.queue.records import SERVER_STREAMS, Message, Notice
 
 Fault = tuple[Refusal, str | None]  # with the app that refused, unless all did
 
+DUPLICATES_MAX = 10_000  # so that a caller with no use for them need not take them
+
 
 class Tally:
     """What has been routed since the worker last looked."""
 
-    __slots__ = ("messages", "raw_events", "unused_messages")
+    __slots__ = ("duplicates", "messages", "raw_events", "unused_messages")
 
     def __init__(self) -> None:
         self.raw_events = 0
         self.unused_messages = 0
         self.messages: list[tuple[int, int, Message]] = []  # each with its offset, and its time as the apps saw it
+        self.duplicates: deque[Duplicates] = deque(maxlen=DUPLICATES_MAX)
 
 
 class Router:

@@ -176,6 +176,8 @@ class Pipeline:
                 yield from self.suspend(deployment.deploy.app, f"it failed with {type(error).__name__}", error)
                 continue
             deployment.reached = point
+            if deployment.app.unique:
+                self.tally.duplicates += deployment.take_duplicates()
             yield from events
             yield from deployment.take_letters()
             for document in documents if deployment.app.exports else ():

@@ -1,7 +1,6 @@
 """The audit log: who changed what, and who was refused. Callers never put a secret or a reading into it."""
 
 import logging
-import re
 import threading
 from collections import Counter
 from typing import NamedTuple, Self
@@ -12,16 +11,15 @@ from sqlalchemy.orm import Session
 
 from cepaas.access import Principal
 from cepaas.store.database import Database
+from cepaas.store.losses import Losses
 from cepaas.store.models import Tenant, now_ms
 from cepaas.store.models.people import AuditEntry
+from cepaas.store.quoting import printable
 
-TEXT_CHARACTERS_MAX = 300
 FLUSH_SECONDS = 1.0
 # Different refusals that one flush writes. Any more are only counted.
 REFUSALS_PER_TENANT_MAX = 20
 REFUSALS_MAX = 500
-
-_SERVER_MADE_SECRET = re.compile(r"(cepaas_[a-z_]+_)[0-9a-f]{32,}")  # pasted where an id belongs
 
 log = logging.getLogger(__name__)
 
@@ -51,6 +49,7 @@ class Refusals:
     """
 
     def __init__(self, database: Database) -> None:
+        self.losses = Losses(database)  # what each device was refused, for its own record; written with the rest
         self._database = database
         self._pending: dict[str | None, Counter[Entry]] = {}
         self._distinct = 0
@@ -98,17 +97,11 @@ class Refusals:
             stopped = self._stopping.wait(FLUSH_SECONDS)
             try:
                 self.flush()
+                self.losses.save_some()
             except SQLAlchemyError as error:
                 log.error("Cannot write refusals to the audit log: %s", error.__cause__ or error)
 
 
 def _row(entry: Entry, *, refused: bool, count: int) -> AuditEntry:
-    texts = {field: text and _printable(text) for field, text in entry._asdict().items()}
+    texts = {field: text and printable(text) for field, text in entry._asdict().items()}
     return AuditEntry(ts_ms=now_ms(), refused=refused, count=count, **texts)
-
-
-def _printable(text: str) -> str:
-    """Much of it is a stranger's text: it must not pass for a second entry, or steer the reader's terminal."""
-    text = _SERVER_MADE_SECRET.sub(r"\1…", text[: 2 * TEXT_CHARACTERS_MAX])
-    escaped = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
-    return escaped[:TEXT_CHARACTERS_MAX]

@@ -1,4 +1,4 @@
-"""Devices, what they are searched by, and the operations sent to them."""
+"""Devices, what they are searched by, the operations sent to them, and the messages that they lost."""
 
 from typing import Any
 
@@ -97,3 +97,19 @@ class Command(Listed):
     expires_ms: Mapped[int]
     delivered_ms: Mapped[int | None]
     finished_ms: Mapped[int | None]
+
+
+class DeviceLoss(Listed):
+    """A `cepaas.store.losses.Loss`."""
+
+    __tablename__ = "device_losses"
+    __table_args__ = (UniqueConstraint("device", "key"), Index(None, "device", "kind", "ts_ms"), NEVER_REUSE_SERIALS)
+
+    device: Mapped[int] = mapped_column(ForeignKey("devices.serial", ondelete="CASCADE"))
+    key: Mapped[bytes]  # the same for its repeats
+    kind: Mapped[str]
+    ts_ms: Mapped[int]  # of the latest repeat
+    count: Mapped[int]
+    stream: Mapped[str | None]
+    app: Mapped[str | None]
+    reason: Mapped[str]
