@@ -13,6 +13,7 @@ def upgrade() -> None:
     _create_audit()
     _create_counters()
     _create_dead_letters()
+    _create_engine_pulse()
     _create_events()
     _create_owed_events()
     _create_reading_batches()
@@ -21,6 +22,7 @@ def upgrade() -> None:
     _create_tenants()
     _create_throttles()
     _create_acceptances()
+    _create_activity_buckets()
     _create_agreements()
     _create_app_tables()
     _create_app_versions()
@@ -35,6 +37,7 @@ def upgrade() -> None:
     _create_policy_versions()
     _create_quotas()
     _create_retentions()
+    _create_seen_streams()
     _create_users()
     _create_app_figures()
     _create_backtest_differences()
@@ -98,6 +101,15 @@ def _create_dead_letters() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index("ix_dead_letters_tenant_serial", "dead_letters", ["tenant", "serial"])
+
+
+def _create_engine_pulse() -> None:
+    op.create_table(
+        "engine_pulse",
+        sa.Column("format_version", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("document", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("format_version", name="pk_engine_pulse"),
+    )
 
 
 def _create_events() -> None:
@@ -217,6 +229,19 @@ def _create_acceptances() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index("ix_acceptances_tenant_serial", "acceptances", ["tenant", "serial"])
+
+
+def _create_activity_buckets() -> None:
+    op.create_table(
+        "activity_buckets",
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("start_ms", sa.BigInteger(), nullable=False),
+        sa.Column("format_version", sa.BigInteger(), nullable=False),
+        sa.Column("totals", sa.LargeBinary(), nullable=False),
+        sa.Column("streams", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(["tenant"], ["tenants.id"], name="fk_activity_buckets_tenant"),
+        sa.PrimaryKeyConstraint("tenant", "start_ms", name="pk_activity_buckets"),
+    )
 
 
 def _create_agreements() -> None:
@@ -509,6 +534,18 @@ def _create_retentions() -> None:
         sa.Column("dead_letters_days", sa.BigInteger()),
         sa.ForeignKeyConstraint(["tenant"], ["tenants.id"], name="fk_retentions_tenant"),
         sa.PrimaryKeyConstraint("tenant", name="pk_retentions"),
+    )
+
+
+def _create_seen_streams() -> None:
+    op.create_table(
+        "seen_streams",
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("last_ms", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["tenant"], ["tenants.id"], name="fk_seen_streams_tenant"),
+        sa.PrimaryKeyConstraint("tenant", "kind", "name", name="pk_seen_streams"),
     )
 
 
