@@ -10,6 +10,8 @@ _SERIAL = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
 
 def upgrade() -> None:
+    _create_alarm_marks()
+    _create_alarms()
     _create_audit()
     _create_counters()
     _create_dead_letters()
@@ -24,6 +26,7 @@ def upgrade() -> None:
     _create_acceptances()
     _create_activity_buckets()
     _create_agreements()
+    _create_alarm_changes()
     _create_app_tables()
     _create_app_versions()
     _create_apps()
@@ -50,6 +53,69 @@ def upgrade() -> None:
     _create_known_addresses()
     _create_sensors()
     _create_table_rows()
+
+
+def _create_alarm_marks() -> None:
+    op.create_table(
+        "alarm_marks",
+        sa.Column("serial", _SERIAL, nullable=False),
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("app", sa.Text(), nullable=False),
+        sa.Column("stream", sa.Text(), nullable=False),
+        sa.Column("position", sa.JSON(), nullable=False),
+        sa.PrimaryKeyConstraint("serial", name="pk_alarm_marks"),
+        sa.UniqueConstraint("tenant", "app", "stream", name="uq_alarm_marks_tenant_app_stream"),
+        sqlite_autoincrement=True,
+    )
+
+
+def _create_alarms() -> None:
+    op.create_table(
+        "alarms",
+        sa.Column("serial", _SERIAL, nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("slot", sa.Text()),
+        sa.Column("app", sa.Text(), nullable=False),
+        sa.Column("version", sa.BigInteger(), nullable=False),
+        sa.Column("stream", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text()),
+        sa.Column("title", sa.Text(), nullable=False),
+        sa.Column("severity", sa.Text(), nullable=False),
+        sa.Column("backfill", sa.Boolean(), nullable=False),
+        sa.Column("overflow", sa.Boolean(), nullable=False),
+        sa.Column("escalate_after_ms", sa.BigInteger()),
+        sa.Column("count", sa.BigInteger(), nullable=False),
+        sa.Column("first_event", sa.Text(), nullable=False),
+        sa.Column("raised_ms", sa.BigInteger(), nullable=False),
+        sa.Column("latest_event", sa.Text(), nullable=False),
+        sa.Column("latest_ms", sa.BigInteger(), nullable=False),
+        sa.Column("quiet_ms", sa.BigInteger()),
+        sa.Column("devices", sa.JSON(), nullable=False),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("changes", sa.BigInteger(), nullable=False),
+        sa.Column("changed_ms", sa.BigInteger(), nullable=False),
+        sa.Column("due_ms", sa.BigInteger()),
+        sa.Column("escalations", sa.BigInteger(), nullable=False),
+        sa.Column("escalations_in_a_row", sa.BigInteger(), nullable=False),
+        sa.Column("assignee", sa.Text()),
+        sa.Column("assignee_id", sa.Text()),
+        sa.Column("acknowledged_ms", sa.BigInteger()),
+        sa.Column("acknowledged_by", sa.Text()),
+        sa.Column("cleared_ms", sa.BigInteger()),
+        sa.Column("cleared_by", sa.Text()),
+        sa.Column("cleared_reason", sa.Text()),
+        sa.PrimaryKeyConstraint("serial", name="pk_alarms"),
+        sa.UniqueConstraint("id", name="uq_alarms_id"),
+        sa.UniqueConstraint("tenant", "slot", name="uq_alarms_tenant_slot"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_alarms_assignee_id", "alarms", ["assignee_id"])
+    op.create_index("ix_alarms_due_ms", "alarms", ["due_ms"])
+    op.create_index("ix_alarms_tenant_cleared_ms_serial", "alarms", ["tenant", "cleared_ms", "serial"])
+    op.create_index("ix_alarms_tenant_key_serial", "alarms", ["tenant", "key", "serial"])
+    op.create_index("ix_alarms_tenant_quiet_ms", "alarms", ["tenant", "quiet_ms"])
+    op.create_index("ix_alarms_tenant_serial", "alarms", ["tenant", "serial"])
 
 
 def _create_audit() -> None:
@@ -257,6 +323,27 @@ def _create_agreements() -> None:
         sa.UniqueConstraint("tenant", "version", name="uq_agreements_tenant_version"),
         sqlite_autoincrement=True,
     )
+
+
+def _create_alarm_changes() -> None:
+    op.create_table(
+        "alarm_changes",
+        sa.Column("serial", _SERIAL, nullable=False),
+        sa.Column("alarm", sa.Text(), nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("at_ms", sa.BigInteger(), nullable=False),
+        sa.Column("actor", sa.Text()),
+        sa.Column("reason", sa.Text()),
+        sa.Column("event", sa.Text()),
+        sa.Column("assignee", sa.Text()),
+        sa.Column("text", sa.Text()),
+        sa.Column("until_ms", sa.BigInteger()),
+        sa.ForeignKeyConstraint(["alarm"], ["alarms.id"], name="fk_alarm_changes_alarm", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("serial", name="pk_alarm_changes"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_alarm_changes_alarm_serial", "alarm_changes", ["alarm", "serial"])
 
 
 def _create_app_tables() -> None:
