@@ -15,3 +15,7 @@ COUNT_MAX = 10_000_000  # the events in a length window or a count step
 BACKFILL_MS_DEFAULT = 86_400_000
 EVENT_TIME_MS_MAX = 366 * 86_400_000  # the lateness, and the backfill limit
 AHEAD_MS_MAX = 30_000  # that a device's clock may run fast, unless the lateness is more
+ALARM_RULES_MAX = 100
+ALARM_TITLE_CHARACTERS_MAX = 200
+ALARM_DELAY_MS_MIN = 1000  # `clearAfter` and `escalateAfter`
+ALARM_DELAY_MS_MAX = 366 * 86_400_000

@@ -271,6 +271,22 @@ class EventTime:
     backfill_ms: int
 
 
+Severity = Literal["info", "warning", "critical"]
+
+
+@dataclass(frozen=True, slots=True)
+class AlarmRule:
+    """An event of `stream` raises an alarm for its key, unless one is open. No query's result depends on this."""
+
+    stream: str
+    key: tuple[str, ...]  # attributes, which `clear_on` has too
+    severity: Severity
+    title: str
+    clear_on: str | None = None  # a stream
+    clear_after_ms: int | None = None
+    escalate_after_ms: int | None = None
+
+
 @dataclass(frozen=True, slots=True)
 class App:
     streams: dict[str, Schema]  # all of them
@@ -281,6 +297,7 @@ class App:
     exports: dict[str, Schema] = field(default_factory=dict)  # the outputs that the tenant's other apps may read
     unique: dict[str, Unique] = field(default_factory=dict)  # by input
     event_time: EventTime | None = None  # without it, queries run on the time of arrival
+    alarms: tuple[AlarmRule, ...] = ()
 
 
 def is_hidden(name: str) -> bool:

@@ -18,7 +18,7 @@ _HARMLESS = (
 )
 _PARTITION_PURGE_INTERVAL_MS = 300_000  # Siddhi's default
 _OF_TABLES = ("primarykey", "index")
-_OF_STREAMS = ("unique", "export", "onerror", "time")
+_OF_STREAMS = ("unique", "export", "onerror", "time", "alarm")
 _UNSUPPORTED = {
     "source": "remove it, and have devices publish to the stream's MQTT topic",
     "sink": "remove it, and subscribe to the stream's MQTT topic",
@@ -62,8 +62,8 @@ def properties(annotation: Node, *known: str) -> dict[str, Node]:
     found = {}
     for element in annotation.all("property"):
         key = element.find("property_name")
-        name = ".".join(part.text for part in key.children).lower() if key else known[0]
-        if name not in known or name in found:
+        name = (".".join(part.text for part in key.children) if key else known[0]).lower()
+        if name not in map(str.lower, known) or name in found:
             hint = "give it once" if name in found else suggest(name, known)
             raise element.at.error("invalid", f'@{qualified_name(annotation)} cannot take this "{name}"; {hint}')
         found[name] = element["STRING"]

@@ -22,6 +22,7 @@ from cepaas.language.plan import (
 from cepaas.language.schema import Schema, Type
 from cepaas.language.siddhi import (
     aggregations,
+    alarms,
     annotations,
     definitions,
     memberships,
@@ -77,17 +78,19 @@ class _AppBuilder:
         written = {query.output.name: query.output for query in self._queries if query.write is None}
         private = {*written, *catalog.windows, *catalog.produced, *catalog.implied}
         read = {stream.name for query in queries for stream in query.source.streams}
+        published = {
+            name: each for name, each in written.items() if not is_hidden(name) and name not in catalog.windows
+        }
         return App(
             streams=catalog.streams,
             inputs={name: stream for name, stream in catalog.streams.items() if name in read - private},
-            outputs={
-                name: each for name, each in written.items() if not is_hidden(name) and name not in catalog.windows
-            },
+            outputs=published,
             queries=queries,
             warnings=tuple(self._warnings),
             exports=self._exports(tree, written),
             unique=self._unique(tree, written),
             event_time=event_time,
+            alarms=alarms.rules(tree, published),
         )
 
     def _event_time(self, tree: Node) -> EventTime | None:

@@ -1,0 +1,10 @@
+"""docs/alarms.md lists each of these."""
+
+OPEN_PER_RULE_MAX = 20_000
+OPEN_PER_TENANT_MAX = 100_000
+CLEARED_PER_TENANT_MAX = 1_000_000
+CHANGES_PER_ALARM_MAX = 1000  # past it, an alarm can still be acknowledged and cleared
+COMMENT_CHARACTERS_MAX = 2000
+SNOOZE_SECONDS_MAX = 7 * 24 * 3600
+ESCALATIONS_IN_A_ROW_MAX = 3
+ALARMS_PER_STEP = 200  # that one transaction of background work changes, while new events wait
