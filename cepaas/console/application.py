@@ -6,17 +6,30 @@ from contextlib import asynccontextmanager
 from importlib import import_module
 from pathlib import Path
 
-from fastapi import FastAPI
-from nicegui import core, run, ui
+from fastapi import FastAPI, Request, Response
+from nicegui import app, core, run, ui
 from starlette.types import ASGIApp
 
 from cepaas.console import limits, pages
 from cepaas.console.addresses import ROOT, STATIC
+from cepaas.console.api import Refused
+from cepaas.console.entrance import forms
 
 RECONNECT_SECONDS = 15  # that a page outlives its socket, as when a tablet moves between access points
 
 for module in pkgutil.walk_packages(pages.__path__, f"{pages.__name__}."):
     import_module(module.name)
+
+
+@app.exception_handler(404)
+def _missing(request: Request, error: Exception) -> Response:
+    return forms.page("problem.html", {}, Refused(404, {"detail": "there is no such page"}))
+
+
+@app.exception_handler(Exception)
+def _failed(request: Request, error: Exception) -> Response:
+    """NiceGUI's own page would quote the exception. It is logged all the same."""
+    return forms.page("problem.html", {}, Refused(500, {}))
 
 
 @asynccontextmanager

@@ -115,7 +115,7 @@ def _turned_away(visit: HTTPConnection, refusal: Refused) -> ASGIApp:
     if visit.scope["type"] == "websocket":
         return WebSocketClose()
     if refusal.status != 401:
-        return forms.page("sign_in.html", {}, refusal)
+        return forms.page("problem.html", {}, refusal)
     asked_for = visit.scope["raw_path"].decode("latin-1") + (f"?{visit.url.query}" if visit.url.query else "")
     return RedirectResponse(ROOT + addresses.SIGN_IN + addresses.path(next=asked_for), 303)
 

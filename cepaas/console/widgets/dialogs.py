@@ -76,8 +76,8 @@ def reveal(title: str, secrets: Mapping[str, str], about: str = "Copy it now: it
 
 
 def copyable(label: str, value: str) -> None:
-    async def copy() -> None:
-        await ui.clipboard.write(value)
+    def copy() -> None:
+        ui.clipboard.write(value)
         blocks.say("Copied.")
 
     with ui.input(label, value=value).props("readonly input-class=mono").add_slot("append"):
