@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from cepaas.engine import QueryReport
 from cepaas.formats.values import Unreadable
+from cepaas.replaying import closing_notes
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -58,16 +59,8 @@ class Report:
             self.say(f"{self.refused} of {readings + self.refused} readings set aside{shown}")
         elif not readings:
             self.say("note: there are no readings for this app")
-        if went_back:
-            self.say(
-                f"note: the time went back in {went_back} {'row' if went_back == 1 else 'rows'}, which ran at the "
-                "latest time seen; sort the file by time to run each at its own"
-            )
-        if waiting:
-            self.say(
-                f"note: {waiting:,} {'event still waits' if waiting == 1 else 'events still wait'} out the lateness, "
-                "as the clock stops at the last record; end with a later one"
-            )
+        for note in closing_notes(went_back, waiting):
+            self.say(f"note: {note}")
 
     def progress(self, bytes_read: int) -> None:
         if self._bar is None:

@@ -7,7 +7,6 @@ import stat
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from datetime import UTC
 from typing import Annotated, Any
 
 import msgspec
@@ -16,11 +15,9 @@ import typer
 from cepaas.cli.apps import AppPath, fail, load_app
 from cepaas.cli.report import Report, describe_queries
 from cepaas.formats.dates import DateOrder
-from cepaas.formats.options import DecimalMark, Options, RecordingError, TimeUnit
-from cepaas.formats.recordings import read_recording
-from cepaas.formats.times import find_zone
+from cepaas.formats.options import DecimalMark, OptionError, Options, RecordingError, TimeUnit
+from cepaas.formats.recordings import choose_options, read_recording
 from cepaas.language import App
-from cepaas.language.errors import suggest
 from cepaas.replaying import Player, Record
 
 _READ_BYTES = 64 * 1024
@@ -54,20 +51,10 @@ def run(
 ) -> None:
     """Replay a recording through an app, and print its outputs as JSON Lines."""
     app = load_app(path)
-    options = None
-    if stream is not None and time is not None:
-        if stream not in app.inputs:
-            message = f'the app reads no stream "{stream}"; {suggest(stream, app.inputs)}'
-            raise typer.BadParameter(message, param_hint="--stream")
-        try:
-            zone = UTC if timezone is None else find_zone(timezone)
-        except ValueError as error:
-            raise typer.BadParameter(str(error), param_hint="--timezone") from None
-        options = Options(stream, time, time_unit, zone, date_order, decimal)
-    elif any(option is not None for option in (stream, time, time_unit, timezone, date_order, decimal)):
-        raise typer.BadParameter(
-            "flat rows need both --stream NAME and --time COLUMN; records take no options, as their ts is milliseconds"
-        )
+    try:
+        options = choose_options(app.inputs, stream, time, time_unit, timezone, date_order, decimal)
+    except OptionError as error:
+        raise typer.BadParameter(error.message, param_hint=error.option) from None
     try:
         with io.FileIO(sys.stdin.fileno(), closefd=False) if file == "-" else io.FileIO(file) as source:
             _replay(app, source, "standard input" if file == "-" else file, options, evidence, counts)

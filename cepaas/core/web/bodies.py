@@ -1,6 +1,7 @@
 """Read a request's body, up to a size and a time."""
 
 import asyncio
+from collections.abc import Callable
 
 from fastapi import Request
 from starlette.datastructures import MutableHeaders
@@ -11,21 +12,28 @@ from cepaas.core.errors import TooLarge, TooSlow, UnsupportedEncoding
 
 
 async def read_body(request: Request, bytes_max: int) -> bytes:
+    body = bytearray()
+    await pass_body(request, bytes_max, body.extend)
+    return bytes(body)
+
+
+async def pass_body(request: Request, bytes_max: int, take: Callable[[bytes], object]) -> None:
+    """Hand it to `take` a piece at a time."""
     if request.headers.get("content-encoding", "identity").lower() != "identity":
         raise UnsupportedEncoding("send the body uncompressed, without a Content-Encoding")
     too_large = TooLarge(f"the body is over the limit of {bytes_max} bytes")
     if int(request.headers.get("content-length", 0)) > bytes_max:
         raise too_large
-    body = bytearray()
+    size_bytes = 0
     try:
         async with asyncio.timeout(limits.BODY_SECONDS_MAX):
             async for chunk in request.stream():
-                body += chunk
-                if len(body) > bytes_max:
+                size_bytes += len(chunk)
+                if size_bytes > bytes_max:
                     raise too_large
+                take(chunk)
     except TimeoutError:
         raise TooSlow(f"the body took more than {limits.BODY_SECONDS_MAX:g} seconds to arrive") from None
-    return bytes(body)
 
 
 async def as_json(request: Request) -> Request:
