@@ -161,12 +161,16 @@ def _create_dead_letters() -> None:
         sa.Column("stream", sa.Text()),
         sa.Column("app", sa.Text()),
         sa.Column("reason", sa.Text(), nullable=False),
+        sa.Column("retried_ms", sa.BigInteger()),
+        sa.Column("retried_by", sa.Text()),
         sa.Column("payload", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("serial", name="pk_dead_letters"),
         sa.UniqueConstraint("tenant", "id", name="uq_dead_letters_tenant_id"),
         sqlite_autoincrement=True,
     )
+    op.create_index("ix_dead_letters_tenant_device_serial", "dead_letters", ["tenant", "device", "serial"])
     op.create_index("ix_dead_letters_tenant_serial", "dead_letters", ["tenant", "serial"])
+    op.create_index("ix_dead_letters_tenant_stream_serial", "dead_letters", ["tenant", "stream", "serial"])
 
 
 def _create_engine_pulse() -> None:
@@ -188,13 +192,14 @@ def _create_events() -> None:
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("app", sa.Text(), nullable=False),
         sa.Column("stream", sa.Text(), nullable=False),
+        sa.Column("devices", sa.LargeBinary()),
         sa.Column("document", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("serial", name="pk_events"),
         sa.UniqueConstraint("tenant", "id", name="uq_events_tenant_id"),
         sqlite_autoincrement=True,
     )
     op.create_index("ix_events_tenant_app_serial", "events", ["tenant", "app", "serial"])
-    op.create_index("ix_events_tenant_serial", "events", ["tenant", "serial"])
+    op.create_index("ix_events_tenant_serial_ts_ms_devices", "events", ["tenant", "serial", "ts_ms", "devices"])
     op.create_index("ix_events_tenant_stream_serial", "events", ["tenant", "stream", "serial"])
     op.create_index("ix_events_tenant_ts_ms_serial", "events", ["tenant", "ts_ms", "serial"])
 
