@@ -4,7 +4,6 @@ A row for each reading, or even for each device in a batch, would cost more than
 lists its devices and streams as checksums in one short column, and a search unpacks only the batches that name them.
 """
 
-import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -15,7 +14,7 @@ from sqlalchemy.orm import Session
 
 from cepaas.store.database import Database, StoreError
 from cepaas.store.models.history import ReadingBatch, ReadingMark
-from cepaas.store.searching import holds
+from cepaas.store.searching import checksums, holds
 
 FORMAT_VERSION = 1
 BATCH_MESSAGES_MAX = 4096
@@ -76,7 +75,7 @@ def pack(messages: Sequence[Sent]) -> dict[str, Any]:
     compressor = zstandard.ZstdCompressor(_COMPRESSION_LEVEL, write_checksum=True)
     return {
         "format_version": FORMAT_VERSION,
-        "names": b"".join(map(_checksum, names)),
+        "names": checksums(names),
         "content": compressor.compress(_encode(messages)),
     }
 
@@ -91,14 +90,10 @@ def unpack(batch: ReadingBatch) -> list[Sent]:
 
 def naming(names: Iterable[str]) -> list[ColumnElement[bool]]:
     """Conditions that every batch with these devices or streams meets, and few others. An empty name asks nothing."""
-    return [holds(ReadingBatch.names, _checksum(name)) for name in names if name]
+    return [holds(ReadingBatch.names, checksums([name])) for name in names if name]
 
 
 def first_serial_since(session: Session, tenant: str, since_ms: int) -> int | None:
     """A tenant's time never goes back, so its batches are in order of time."""
     later = select(ReadingBatch.serial).where(ReadingBatch.tenant == tenant, ReadingBatch.ts_ms >= since_ms)
     return session.scalar(later.order_by(ReadingBatch.ts_ms, ReadingBatch.serial).limit(1))
-
-
-def _checksum(name: str) -> bytes:
-    return zlib.crc32(name.encode()).to_bytes(4)

@@ -1,5 +1,7 @@
 """A search inside a column of bytes, which each database spells its own way."""
 
+import zlib
+from collections.abc import Iterable
 from typing import Any
 
 from sqlalchemy import ColumnElement, Integer, LargeBinary, SQLColumnExpression, literal
@@ -10,6 +12,11 @@ from sqlalchemy.sql.functions import FunctionElement
 
 def holds(column: SQLColumnExpression[bytes], part: bytes) -> ColumnElement[bool]:
     return _Position(column, literal(part, LargeBinary)) > 0
+
+
+def checksums(names: Iterable[str]) -> bytes:
+    """Short enough to search in place of the rows. It `holds` the checksum of each of these names, and few others."""
+    return b"".join([zlib.crc32(name.encode()).to_bytes(4) for name in names])
 
 
 class _Position(FunctionElement[int]):

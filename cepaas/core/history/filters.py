@@ -25,7 +25,7 @@ class Filter(NamedTuple):
     stream: str = ""
 
 
-def _unix_ms(name: str, text: str) -> int | None:
+def unix_ms(name: str, text: str) -> int | None:
     if not (text := text.strip()):
         return None
     if _SECONDS.fullmatch(text):
@@ -45,7 +45,7 @@ async def _filter(
     device: Annotated[Text, Query(description="Only this device's. An event's are those of its evidence.")] = "",
     stream: Annotated[Text, Query(description="Only this stream's.")] = "",
 ) -> Filter:
-    since_ms, until_ms = _unix_ms("since", since), _unix_ms("until", until)
+    since_ms, until_ms = unix_ms("since", since), unix_ms("until", until)
     if since_ms is not None and until_ms is not None and until_ms < since_ms:
         raise Invalid('"until": it should not be before "since"')
     return Filter(since_ms, until_ms, device, stream)

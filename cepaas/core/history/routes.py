@@ -1,4 +1,5 @@
 import base64
+from datetime import datetime
 from functools import partial
 from typing import Annotated, Any, Literal
 
@@ -10,7 +11,7 @@ from cepaas.access import Right
 from cepaas.core.history import exporting, service
 from cepaas.core.history.filters import Wanted
 from cepaas.core.web.guard import Core, GuardedRoute, needs
-from cepaas.core.web.shapes import TENANT_PATH, Id, Page, Paging, Text
+from cepaas.core.web.shapes import TENANT_PATH, Id, Page, Paging, Text, instant
 from cepaas.store.models import StoredDeadLetter, StoredEvent
 
 router = APIRouter(prefix=TENANT_PATH, tags=["history"], route_class=GuardedRoute)
@@ -57,6 +58,8 @@ class DeadLetter(BaseModel):
     reason: str
     payload: str
     payload_encoding: Literal["utf-8", "base64"]
+    retried: datetime | None = Field(description="When it was tried again. If that failed, there is another letter.")
+    retried_by: str | None
 
 
 def _show(letter: StoredDeadLetter) -> DeadLetter:
@@ -74,6 +77,8 @@ def _show(letter: StoredDeadLetter) -> DeadLetter:
         reason=letter.reason,
         payload=payload,
         payload_encoding=encoding,
+        retried=None if letter.retried_ms is None else instant(letter.retried_ms),
+        retried_by=letter.retried_by,
     )
 
 

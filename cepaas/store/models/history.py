@@ -26,7 +26,8 @@ class StoredEvent(Recorded):
     __tablename__ = "events"
     __table_args__ = (
         UniqueConstraint("tenant", "id"),
-        Index(None, "tenant", "serial"),
+        # A search by time or device reads this alone. An index by device would cost a page's write for each event.
+        Index(None, "tenant", "serial", "ts_ms", "devices"),
         Index(None, "tenant", "app", "serial"),
         Index(None, "tenant", "stream", "serial"),
         Index(None, "tenant", "ts_ms", "serial"),
@@ -36,6 +37,7 @@ class StoredEvent(Recorded):
     id: Mapped[str]
     app: Mapped[str]
     stream: Mapped[str]
+    devices: Mapped[bytes | None]  # a checksum of each device in its evidence
     document: Mapped[bytes]
 
 
@@ -43,13 +45,21 @@ class StoredDeadLetter(Recorded):
     """An erased one keeps its id and an empty reason."""
 
     __tablename__ = "dead_letters"
-    __table_args__ = (UniqueConstraint("tenant", "id"), Index(None, "tenant", "serial"), NEVER_REUSE_SERIALS)
+    __table_args__ = (
+        UniqueConstraint("tenant", "id"),
+        Index(None, "tenant", "serial"),
+        Index(None, "tenant", "device", "serial"),
+        Index(None, "tenant", "stream", "serial"),
+        NEVER_REUSE_SERIALS,
+    )
 
     id: Mapped[str]
     device: Mapped[str | None]
     stream: Mapped[str | None]
     app: Mapped[str | None]
     reason: Mapped[str]
+    retried_ms: Mapped[int | None]
+    retried_by: Mapped[str | None]
     payload: Mapped[bytes]
 
 
