@@ -16,7 +16,7 @@ from sqlalchemy.orm import Session
 from cepaas.core import limits
 from cepaas.core.errors import Unavailable
 from cepaas.queue import Appender, Change, Deploy, QueueError, Undeploy
-from cepaas.queue.records import FORMAT_VERSION, EditTable, Erase, TableAction
+from cepaas.queue.records import FORMAT_VERSION, EditTable, Erase, Message, Retry, TableAction
 from cepaas.store import Database, StoreError
 from cepaas.store.models import DeployedApp, PendingChange, Tenant
 from cepaas.store.models.apps import AppTable
@@ -49,6 +49,10 @@ def edit_table(
 def erase(session: Session, tenant: Tenant, device: str | None) -> None:
     """Have running apps forget one device's readings or, with None, all that they hold."""
     _add(session, tenant, Erase(*_stamp(tenant), device))
+
+
+def retry(session: Session, tenant: Tenant, message: Message, app: str | None) -> None:
+    _add(session, tenant, Retry(*_stamp(tenant), message, app))
 
 
 def _stamp(tenant: Tenant) -> tuple[int, int]:

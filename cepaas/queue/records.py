@@ -115,5 +115,14 @@ class EditTable(msgspec.Struct, array_like=True, tag=9, frozen=True, gc=False):
     rows: list[tuple[Any, ...]]  # a value for each column
 
 
-Change = Deploy | Undeploy | Erase | EditTable
+class Retry(msgspec.Struct, array_like=True, tag=10, frozen=True, gc=False):
+    """A dead letter's message, once more. It is a change, so that its sequence number has it applied only once."""
+
+    sequence: int
+    at_us: int
+    message: Message  # which arrived when the first one did
+    app: str | None  # the only one to get it, if the others have used it
+
+
+Change = Deploy | Undeploy | Erase | EditTable | Retry
 Record = Message | Notice | Rejected | Outage | Suspend | Change

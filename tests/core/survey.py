@@ -15,7 +15,8 @@ from sqlalchemy import select
 
 from cepaas.core.application import create_application
 from cepaas.settings import Settings
-from cepaas.store.models import Base
+from cepaas.store import history
+from cepaas.store.models import Base, now_ms
 from tests.core.harness import METRICS, OPERATOR, PASSWORD, SOURCE, Ward
 
 T = "/api/v1/tenants/{tenant}"
@@ -189,6 +190,13 @@ class FullWard(Ward):
 
     def _make(self, thing):
         collection = thing.rpartition("/")[0]
+        if collection == f"{T}/streams":  # one comes to be when something is sent to it
+            return self.word()
+        if collection == f"{T}/dead-letters":
+            self.deploy(f"{self.mark}-reader")
+            letter = history.DeadLetter(self.word(), self.id, now_ms(), None, "HR", None, "unread", b'{"value": 1}')
+            history.append(self.core.database, [], [letter])
+            return letter.id
         if Route("PUT", thing) in ROUTES and Route("POST", collection) not in ROUTES:
             name = self.word()
             self._succeed(Route("PUT", thing), {thing: name})

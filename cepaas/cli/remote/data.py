@@ -35,7 +35,7 @@ class Format(StrEnum):
 _COLUMNS = {
     Kind.READINGS: ("ts", "device", "stream", "data"),
     Kind.EVENTS: ("ts", "app", "stream", "data"),
-    Kind.DEAD_LETTERS: ("ts", "device", "stream", "reason"),
+    Kind.DEAD_LETTERS: ("id", "ts", "device", "stream", "reason", "retried"),
 }
 
 Time = Annotated[str | None, typer.Option(metavar="TIME", help="Such as 2026-03-01T08:00:00Z, or Unix milliseconds.")]
@@ -93,6 +93,20 @@ def export(
                 typer.echo(plain(line))
         else:
             sys.stdout.buffer.writelines(response.iter_bytes())
+
+
+@commands.command()
+def retry(
+    letter: Annotated[str, typer.Argument(metavar="ID", help="From `cepaas data list dead-letters`.")],
+    stream: Annotated[str | None, typer.Option(metavar="NAME", help="In place of its own.")] = None,
+    payload: Annotated[str | None, typer.Option(metavar="JSON", help="In place of its own.")] = None,
+    as_new: Annotated[bool, typer.Option("--as-new", help="Let apps take an old reading as arriving now.")] = False,
+    tenant: Tenant = None,
+    as_json: Json = False,
+) -> None:
+    """Give a dead letter once more to the apps that could not use it."""
+    with in_tenant(tenant) as api:
+        show(api.post("dead-letters", letter, "retry", stream=stream, payload=payload, as_new=as_new), as_json)
 
 
 @commands.command()

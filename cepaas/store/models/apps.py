@@ -20,7 +20,7 @@ class DeployedApp(Listed):
     inputs: Mapped[list[str]] = mapped_column(JSON)
     outputs: Mapped[list[str]] = mapped_column(JSON)
     exports: Mapped[list[str]] = mapped_column(JSON)
-    attributes: Mapped[dict[str, dict[str, str]]] = mapped_column(JSON)  # the types in each input and export
+    attributes: Mapped[dict[str, dict[str, str]]] = mapped_column(JSON)  # the types in each input and output
     warnings: Mapped[list[dict[str, Any]]] = mapped_column(JSON)
     state: Mapped[str]  # running, paused, suspended or expired; see `state_now`
     reason: Mapped[str | None]  # for a suspension
