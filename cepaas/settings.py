@@ -39,6 +39,8 @@ class Settings(BaseSettings):
     queue_mode: Literal["persistent", "non-persistent"] = "persistent"
     admin_token: SecretStr | None = None
     metrics_token: SecretStr | None = None
+    dogstatsd: str | None = None  # the Datadog agent; None sends nothing
+    dogstatsd_seconds: float = Field(10, ge=0.1, le=3600)
     sealing_key: Annotated[SecretStr, Field(min_length=32)] | None = None  # None keeps one in the data directory
     role: RoleName | None = None  # None runs all three
     payload_bytes_max: int = Field(1024 * 1024, ge=1024, le=1024 * 1024)

@@ -16,6 +16,7 @@ from cepaas.core.connection import CONNECTIONS_MAX, HEAD_BYTES_MAX, Connection, 
 from cepaas.core.operations.service import ensure_operator_token
 from cepaas.core.proxies import BehindProxies
 from cepaas.metrics import readiness
+from cepaas.metrics.traffic import Metered
 from cepaas.open_files import make_room_for
 from cepaas.queue import open_producer
 from cepaas.settings import Settings, SetupError
@@ -44,7 +45,7 @@ def configure(settings: Settings, application: ASGIApp) -> uvicorn.Config:
     context = tls.server_context(settings)
     logging.getLogger("uvicorn.error").addFilter(is_worth_logging)
     return uvicorn.Config(
-        BehindProxies(Door(application, settings.base_url), settings.trusted_proxies),
+        Metered(BehindProxies(Door(application, settings.base_url), settings.trusted_proxies)),
         interface="asgi3",
         proxy_headers=False,  # by default Uvicorn believes whatever runs on this machine
         http=Connection,
