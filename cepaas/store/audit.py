@@ -16,6 +16,7 @@ from cepaas.store.models import Tenant, now_ms
 from cepaas.store.models.people import AuditEntry
 from cepaas.store.quoting import printable
 
+TEXT_CHARACTERS_MAX = 300
 FLUSH_SECONDS = 1.0
 # Different refusals that one flush writes. Any more are only counted.
 REFUSALS_PER_TENANT_MAX = 20
@@ -103,5 +104,5 @@ class Refusals:
 
 
 def _row(entry: Entry, *, refused: bool, count: int) -> AuditEntry:
-    texts = {field: text and printable(text) for field, text in entry._asdict().items()}
+    texts = {field: text and printable(text, TEXT_CHARACTERS_MAX) for field, text in entry._asdict().items()}
     return AuditEntry(ts_ms=now_ms(), refused=refused, count=count, **texts)

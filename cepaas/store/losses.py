@@ -20,6 +20,7 @@ from cepaas.store.models.history import Erasure
 from cepaas.store.quoting import printable
 
 KEPT_MAX = 50  # of each kind, for each device
+TEXT_CHARACTERS_MAX = 400
 UNSAVED_MAX = 50_000  # in one process
 ROWS_PER_WRITE = 500  # the engine waits for the same lock to write alarms
 
@@ -82,6 +83,7 @@ class Losses:
             self.note(tenant, device, Loss(Kind.REFUSED, reason, stream), now_ms())
 
     def note(self, tenant: str, device: str, loss: Loss, ts_ms: int, times: int = 1) -> None:
+        loss = loss._replace(reason=loss.reason[: 2 * TEXT_CHARACTERS_MAX])  # it may quote a whole request
         with self._lock:
             if self._count >= UNSAVED_MAX:
                 return
@@ -143,8 +145,8 @@ def _columns(loss: Loss) -> dict[str, Any]:
     return {
         "key": hashlib.blake2b(ascii((loss.kind.value, *loss[1:])).encode(), digest_size=16).digest(),
         "kind": loss.kind,
-        "reason": printable(loss.reason),
-        "stream": loss.stream and printable(loss.stream),
+        "reason": printable(loss.reason, TEXT_CHARACTERS_MAX),
+        "stream": loss.stream and printable(loss.stream, TEXT_CHARACTERS_MAX),
         "app": loss.app,
     }
 

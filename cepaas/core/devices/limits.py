@@ -6,6 +6,10 @@ SEARCH_WORDS_MAX = 10
 
 IMPORT_BYTES_MAX = 8 * 1024 * 1024
 
+RECENT_BATCHES_MAX = 3600  # of the raw history, searched for its messages: about an hour of a tenant that never pauses
+RECENT_BYTES_MAX = 1024 * 1024
+RECENT_PAYLOAD_BYTES_MAX = 200
+
 OPEN_OPERATIONS_MAX = 100
 KEPT_OPERATIONS_MAX = 500
 OPERATION_SECONDS = 7 * 86_400

@@ -1,10 +1,10 @@
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Request
+from fastapi import APIRouter, Depends, Query, Request
 from fastapi.concurrency import run_in_threadpool
 
 from cepaas.access import Right
-from cepaas.core.devices import importing, limits, pins, service
+from cepaas.core.devices import importing, limits, messages, pins, service
 from cepaas.core.devices.search import Search
 from cepaas.core.devices.shapes import Device, DeviceChange, EnrolledDevice, NewDevice, PinChange, show
 from cepaas.core.errors import Conflict, Invalid, Throttled
@@ -46,6 +46,17 @@ def _size_bytes(device: models.Device) -> int:
 @router.get("/devices/{device}", openapi_extra=needs(Right.READ))
 def get_device(tenant: Id, device: Id, core: Core) -> Device:
     return show(service.get(core.database, tenant, device))
+
+
+@router.get("/devices/{device}/messages", openapi_extra=needs(Right.READ))
+def list_recent_messages(
+    tenant: Id,
+    device: Id,
+    core: Core,
+    problems: Annotated[bool, Query(description="Leave out those that were used.")] = False,
+) -> messages.RecentMessages:
+    """What became of its latest messages, and why."""
+    return messages.RecentMessages(messages=messages.recent(core.database, tenant, device, problems_only=problems))
 
 
 @router.patch("/devices/{device}", responses=documented(Throttled), openapi_extra=needs(Right.MANAGE))

@@ -14,7 +14,7 @@ from fastapi.concurrency import run_in_threadpool
 from sqlalchemy import ColumnElement, select
 from sqlalchemy.orm import Session
 
-from cepaas.access import RIGHTS, Kind, Right, Role
+from cepaas.access import RIGHTS, Kind, Principal, Right, Role
 from cepaas.core.agreements import service as agreements
 from cepaas.core.context import Context
 from cepaas.core.devices import pins
@@ -58,7 +58,23 @@ def tidy_code(typed: str) -> str:
 
 async def begin(core: Context, code: str, organisation: str, name: str, password: str, address: str | None) -> Review:
     """The password comes first, so that only a tenant's own people can guess at codes, and each of them slowly."""
-    user = await verify(core, organisation, name, password, address)
+    return await _begin_as(core, await verify(core, organisation, name, password, address), code, address)
+
+
+async def begin_signed_in(core: Context, code: str, caller: Principal, address: str | None) -> Review:
+    """For a user whose token stands in for their password. Wrong codes count against the same allowance."""
+    return await _begin_as(core, await run_in_threadpool(_user_of, core.database, caller), code, address)
+
+
+def _user_of(database: Database, caller: Principal) -> User:
+    with database.read() as session:
+        user = session.scalar(select(User).where(User.id == caller.identity)) if caller.kind is Kind.USER else None
+    if user is None:
+        raise Forbidden("an API key cannot own a device or accept an agreement; sign in as a user")
+    return user
+
+
+async def _begin_as(core: Context, user: User, code: str, address: str | None) -> Review:
     with _refusals_audited(core, user, address):
         return await run_in_threadpool(_claim, core.database, user, tidy_code(code))
 

@@ -1,4 +1,4 @@
-"""The page's steps as JSON, for an app that draws its own screens."""
+"""The page's steps as JSON, for the console and for an app that draws its own screens."""
 
 from datetime import datetime
 from typing import Literal
@@ -6,22 +6,27 @@ from typing import Literal
 from fastapi import APIRouter, Request
 from pydantic import BaseModel, Field
 
+from cepaas.access import Right
 from cepaas.core.agreements.routes import Agreement
 from cepaas.core.devices import pins
 from cepaas.core.enrollment import approval
 from cepaas.core.errors import Conflict, Forbidden, NotFound, Throttled, Unauthenticated, Unavailable
-from cepaas.core.web.guard import Core, PublicRoute
+from cepaas.core.web.guard import Caller, Core, GuardedRoute, PublicRoute, needs
 from cepaas.core.web.problems import documented
-from cepaas.core.web.shapes import Body, Secret, instant
+from cepaas.core.web.shapes import TENANT_PATH, Body, Id, Secret, instant
 from cepaas.core.web.trail import address_of
 
 router = APIRouter(prefix="/api/v1/device-requests", tags=["enrollment"], route_class=PublicRoute)
+signed_in_router = APIRouter(prefix=f"{TENANT_PATH}/device-requests", tags=["enrollment"], route_class=GuardedRoute)
 
 _REFUSALS = documented(Forbidden, NotFound, Conflict, Unavailable)
 
 
-class OwnerSignIn(Body):
+class ShownCode(Body):
     user_code: Secret
+
+
+class OwnerSignIn(ShownCode):
     organisation: Secret
     user: Secret
     password: Secret
@@ -60,6 +65,22 @@ async def review_device_request(body: OwnerSignIn, request: Request, core: Core)
     review = await approval.begin(
         core, body.user_code, body.organisation, body.user, body.password, address_of(request)
     )
+    return _show(review)
+
+
+@signed_in_router.post(
+    "/review",
+    responses=documented(Conflict, Throttled),
+    openapi_extra=needs(Right.ENROLL, audited=False),  # the decision is, as on the page
+)
+async def review_own_device_request(
+    tenant: Id, body: ShownCode, request: Request, caller: Caller, core: Core
+) -> DeviceRequest:
+    """The same step for a user who has signed in already. Its ticket goes to `/api/v1/device-requests`."""
+    return _show(await approval.begin_signed_in(core, body.user_code, caller, address_of(request)))
+
+
+def _show(review: approval.Review) -> DeviceRequest:
     return DeviceRequest(
         ticket=review.ticket,
         device_id=review.request.device_id,

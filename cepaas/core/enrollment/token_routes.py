@@ -5,7 +5,7 @@ from pydantic import BaseModel, Field
 
 from cepaas.access import Right
 from cepaas.core.certificates.shapes import IssuedCertificate, SigningRequest
-from cepaas.core.enrollment import limits, tokens
+from cepaas.core.enrollment import endpoints, limits, tokens
 from cepaas.core.errors import Conflict, LimitReached, Unauthenticated, Unavailable
 from cepaas.core.limits import DEVICES_PER_TENANT_MAX
 from cepaas.core.web.guard import Core, GuardedRoute, PublicRoute, needs
@@ -37,6 +37,7 @@ class EnrollmentToken(BaseModel):
 
 class IssuedEnrollmentToken(EnrollmentToken):
     token: str = Field(description="Shown this once.")
+    qr_code: endpoints.QrCode = Field(description="For a device to scan. It holds the token.")
 
 
 class NewEnrollment(Body):
@@ -69,7 +70,7 @@ def _show(row: models.EnrollmentToken) -> EnrollmentToken:
 @router.post("", status_code=201, responses=documented(LimitReached), openapi_extra=needs(Right.MANAGE))
 def create_enrollment_token(tenant: Id, body: NewEnrollmentToken, core: Core) -> IssuedEnrollmentToken:
     row, secret = tokens.create(core.database, tenant, body.name, body.uses_max, body.seconds, body.groups)
-    return IssuedEnrollmentToken(**dict(_show(row)), token=secret)
+    return IssuedEnrollmentToken(**dict(_show(row)), token=secret, qr_code=endpoints.qr_code(core.settings, secret))
 
 
 @router.get("", openapi_extra=needs(Right.MANAGE))
