@@ -1,1 +1,1 @@
-"""Ready-made apps."""
+"""Ready-made apps, each with a few blanks to fill."""
