@@ -17,6 +17,7 @@ from cepaas.queue.disk import Disk
 from cepaas.queue.embedded import EmbeddedLog
 from cepaas.settings import Settings
 from cepaas.store import open_database
+from cepaas.worker.activity import Activity
 from cepaas.worker.governor import Governor
 from cepaas.worker.mirror import Mirror
 from cepaas.worker.outbox import Outbox
@@ -45,7 +46,8 @@ def run(settings: Settings) -> None:
         Doorbell(settings, "events") as events_bell,
     ):
         outbox = Outbox(database, events_bell.ring)
-        scheduler = Scheduler(queue, outbox, saver, governor, Stops(embedded_log, governor.store), Mirror(database))
+        stops, activity = Stops(embedded_log, governor.store), Activity(database)
+        scheduler = Scheduler(queue, outbox, saver, governor, stops, Mirror(database), activity)
         engine = _Engine(settings, queue, outbox, saver, scheduler)
         engine.restore()
         for request in (signal.SIGTERM, signal.SIGINT):
@@ -54,6 +56,7 @@ def run(settings: Settings) -> None:
             with readiness.serving(settings, "engine"):
                 engine.serve()
             engine.drain()
+            activity.finish()
         except (SQLAlchemyError, QueueError) as error:
             if not engine.stopping:
                 raise

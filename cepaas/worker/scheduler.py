@@ -13,6 +13,7 @@ from cepaas import metrics
 from cepaas.pipeline import Erased, Output, Pipeline, Stopped
 from cepaas.queue import Batch, Consumer, Message, QueueError, Suspend
 from cepaas.settings import SetupError
+from cepaas.worker.activity import Activity
 from cepaas.worker.governor import Governor
 from cepaas.worker.mirror import Mirror
 from cepaas.worker.outbox import Outbox, now_us
@@ -36,7 +37,14 @@ class _Tenant:
 
 class Scheduler:
     def __init__(
-        self, queue: Consumer, outbox: Outbox, saver: Saver, governor: Governor, stops: Stops, mirror: Mirror
+        self,
+        queue: Consumer,
+        outbox: Outbox,
+        saver: Saver,
+        governor: Governor,
+        stops: Stops,
+        mirror: Mirror,
+        activity: Activity | None = None,
     ) -> None:
         self._queue = queue
         self._outbox = outbox
@@ -44,15 +52,19 @@ class Scheduler:
         self._governor = governor
         self._stops = stops
         self._mirror = mirror
+        self._activity = activity or Activity(mirror._database)
         self._tenants: dict[str, _Tenant] = {}
         self._behind: dict[str, _Tenant] = {}  # those with records left to read
         self._halted: set[str] = set()
         self._clock_us = 0
+        self._polled_ms = 0
         self._timers_checked_us = 0
 
     def poll(self) -> None:
         """Learn what is new in the queue."""
+        polled_ms = now_us() // 1000
         self._clock_us, ends = self._queue.poll()
+        self._polled_ms = polled_ms
         for name, end in ends.items():
             if name in self._halted:
                 continue
@@ -85,7 +97,10 @@ class Scheduler:
         for name in self._mirror.due():
             with self._isolated(name):
                 self._mirror.begin(name)
-        return self._mirror.write_some() or bool(self._behind)
+        if self._activity.is_due(self._polled_ms):
+            reached = {name: tenant.pipeline.clock_ms for name, tenant in self._behind.items()}
+            self._activity.take_stock(self._polled_ms, reached, self._halted)
+        return any([self._mirror.write_some(), self._activity.write_some(), self._behind])
 
     def offsets(self) -> dict[str, int]:
         """How far each tenant has been read."""
@@ -119,7 +134,7 @@ class Scheduler:
         for batch in self._queue.read(name, pipeline.offset, SHARE_BYTES):
             ingested_us = now_us()
             self._deliver(name, pipeline.apply(batch, ingested_us))
-            _report_queuing_delay(batch, ingested_us)
+            self._count(pipeline, batch, ingested_us)
             if time.perf_counter() - started >= SHARE_SECONDS:
                 break
         self._store_messages(name)
@@ -128,10 +143,18 @@ class Scheduler:
             del self._behind[name]
             if pipeline.due_ms <= self._clock_us // 1000:
                 self._fire_timers(name, tenant)
-        metrics.raw_events.inc(pipeline.tally.raw_events)
-        metrics.unused_messages.inc(pipeline.tally.unused_messages)
-        pipeline.tally.raw_events = pipeline.tally.unused_messages = 0
         metrics.turn_time.observe(time.perf_counter() - started)
+
+    def _count(self, pipeline: Pipeline, batch: Batch, ingested_us: int) -> None:
+        tally = pipeline.tally
+        metrics.raw_events.inc(tally.raw_events)
+        metrics.unused_messages.inc(tally.unused_messages)
+        readings, tally.raw_events, tally.unused_messages = tally.raw_events + tally.unused_messages, 0, 0
+        messages = [record for record in batch.records if type(record) is Message]
+        queued_seconds = [(ingested_us - message.arrived_us) / 1e6 for message in messages]
+        metrics.queuing_delay.observe_all(queued_seconds)
+        if messages or readings:
+            self._activity.count_messages(pipeline, messages, readings, queued_seconds)
 
     def _fire_timers(self, name: str, tenant: _Tenant) -> None:
         self._deliver(name, tenant.pipeline.advance(self._clock_us))
@@ -151,6 +174,7 @@ class Scheduler:
         self._outbox.add(name, self._note_stops(name, outputs))
 
     def _note_stops(self, name: str, outputs: Iterable[Output]) -> Iterator[Output]:
+        pipeline = self._tenants[name].pipeline
         for output in outputs:
             if isinstance(output, Stopped):
                 self._stops.add(name, output)
@@ -159,13 +183,15 @@ class Scheduler:
             if isinstance(output, Erased):
                 # Stored and then swept. Were they only left out, a replay after a crash would store them for good.
                 self._store_messages(name)
-                self._outbox.insist(partial(self._mirror.erased, self._tenants[name].pipeline, output.sequence))
+                self._outbox.insist(partial(self._mirror.erased, pipeline, output.sequence))
+            self._activity.count_output(pipeline, output)
             yield output
 
     def _store_messages(self, name: str) -> None:
         messages = self._tenants[name].pipeline.tally.messages
         self._outbox.add_messages(name, messages)
         messages.clear()
+        self._outbox.last_readings.take_duplicates(name, self._tenants[name].pipeline.tally.duplicates)
 
     @contextlib.contextmanager
     def _isolated(self, name: str) -> Iterator[None]:
@@ -187,9 +213,3 @@ class Scheduler:
         states = [app.state for tenant in self._tenants.values() for app in tenant.pipeline.deployments.values()]
         metrics.apps_suspended.set(states.count("suspended"))
         metrics.apps_running.set(states.count("running"))
-
-
-def _report_queuing_delay(batch: Batch, ingested_us: int) -> None:
-    """A batch's payloads arrived during one commit, so their mean stands for each of them."""
-    if arrivals := [record.arrived_us for record in batch.records if isinstance(record, Message)]:
-        metrics.queuing_delay.observe(max(0, ingested_us - sum(arrivals) // len(arrivals)) / 1e6, len(arrivals))

@@ -4,7 +4,7 @@ from cepaas import metrics
 from cepaas.metrics import exposition, readiness
 from cepaas.queue import records_on_the_way
 from cepaas.queue.valve import Valve
-from cepaas.settings import Settings
+from cepaas.settings import RoleName, Settings
 from cepaas.store import Database
 
 
@@ -13,8 +13,7 @@ def troubles(settings: Settings, database: Database, valve: Valve) -> list[str]:
     found = []
     if absent := readiness.waiting_for(settings):
         found.append(f"waiting for the {' and the '.join(absent)}")
-    # The broker commits at every tick, so it always knows.
-    if "broker" not in absent and exposition.value(settings, "broker", metrics.queue_down):
+    if queue_is_down(settings, absent):
         found.append("the queue is down")
     if not database.answers():
         found.append("the database is down")
@@ -23,6 +22,11 @@ def troubles(settings: Settings, database: Database, valve: Valve) -> list[str]:
     if count := len(valve.behind):
         found.append(f"the engine is far behind on {count} {'tenant' if count == 1 else 'tenants'}")
     return found
+
+
+def queue_is_down(settings: Settings, absent: list[RoleName]) -> bool:
+    """The broker commits at every tick, so it always knows."""
+    return "broker" not in absent and bool(exposition.value(settings, "broker", metrics.queue_down))
 
 
 def set_gauges(settings: Settings, valve: Valve) -> None:

@@ -1,1 +1,1 @@
-"""Raw streams: readings over HTTP."""
+"""Streams: which there are, and readings over HTTP."""

@@ -1,13 +1,15 @@
-from fastapi import APIRouter, Request
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request
 
 from cepaas.access import Right
 from cepaas.core.errors import Throttled
 from cepaas.core.policies import gate
-from cepaas.core.streams import service
+from cepaas.core.streams import catalogue, service
 from cepaas.core.web.bodies import read_body
 from cepaas.core.web.guard import Caller, Core, GuardedRoute, needs
 from cepaas.core.web.problems import documented
-from cepaas.core.web.shapes import TENANT_PATH, Id, StreamName
+from cepaas.core.web.shapes import TENANT_PATH, Id, Page, Paging, StreamName, Text
 
 router = APIRouter(prefix=f"{TENANT_PATH}/streams", tags=["streams"], route_class=GuardedRoute)
 
@@ -31,3 +33,13 @@ async def send_readings(tenant: Id, stream: StreamName, request: Request, caller
     gate.check(terms, stream, len(payload))
     await gate.throttle(request, terms)
     await service.ingest(core.appender, tenant, caller.device, stream, payload)
+
+
+@router.get("", openapi_extra=needs(Right.READ))
+def list_streams(
+    tenant: Id, window: Paging, core: Core, name: Annotated[Text, Query(description="Only those of this name.")] = ""
+) -> Page[catalogue.Stream]:
+    """Those that apps declare, and those that have only been seen. By name, or with `order=newest` the reverse."""
+    streams = catalogue.streams(core.database, tenant, name)[:: -1 if window.newest_first else 1]
+    end = window.after + window.limit
+    return Page(items=streams[window.after : end], next=window.cursor_after(end) if end < len(streams) else None)
