@@ -45,6 +45,9 @@ class Screen:
         if ward.server.queue != "embedded":
             self._say(f"Every reading goes through ActiveMQ, at {ward.server.queue}.")
         self._say(f"{len(PATIENTS)} simulated patients send heart and breathing rates, and now and then one falls.")
+        self._say(f"Metrics: {ward.server.url}/metrics, with the token {ward.server.metrics_token}", "dim")
+        self._say(f"\nOpen the console, where the password is {ward.password}", "bold")
+        self._say(ward.console_url, "cyan")
         self._say("\nWatch the falls from another terminal:", "bold")
         self._say(ward.subscribe_command(), "cyan")
         self._say("\nHave a fall of your own:", "bold")

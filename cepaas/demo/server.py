@@ -26,10 +26,12 @@ class Server:
             self.mqtt_port: int = second.getsockname()[1]
         self.url = f"http://{HOST}:{self.http_port}"
         self.admin_token = secrets.token_urlsafe(32)
+        self.metrics_token = secrets.token_urlsafe(24)
         self._log = folder / "server.log"
         # The user's own settings could name a real database or queue, which a demo must not touch.
         environment = {name: value for name, value in os.environ.items() if not name.upper().startswith("CEPAAS_")}
         environment["CEPAAS_ADMIN_TOKEN"] = self.admin_token
+        environment["CEPAAS_METRICS_TOKEN"] = self.metrics_token
         command = [sys.executable, "-m", "cepaas", "serve", "--data", str(folder / "data"), "--host", HOST]
         command += ["--http-port", str(self.http_port), "--mqtt-port", str(self.mqtt_port), "--queue", queue]
         with self._log.open("wb") as log:

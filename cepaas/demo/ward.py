@@ -1,7 +1,8 @@
-"""Sets the ward up over the HTTP API: a tenant, a key for the nurse, a gateway for each patient, and the fall app."""
+"""Sets the ward up over the HTTP API: a tenant and its people, a gateway for each patient, and the apps."""
 
 import asyncio
 import json
+import secrets
 import shlex
 from dataclasses import dataclass
 from importlib.resources import files
@@ -17,6 +18,13 @@ TENANT = "ward"
 FALLS_TOPIC = f"{TENANT}/complex/Fall"
 PATIENTS = ("ada", "ben", "chi", "dev")
 VISITOR = "you"  # the patient in the printed commands
+USERS = {"admin": "admin", "nurse": "clinician", "guest": "viewer"}  # with their roles
+PULSE_LIMITS = {"ada": 100, "ben": 140, "chi": 105, "dev": 140, VISITOR: 100}
+SENSORS = (
+    {"id": "HR", "type": "heart rate", "unit": "bpm", "min": 20, "max": 250},
+    {"id": "RR", "type": "breathing rate", "unit": "per minute", "min": 0, "max": 80},
+)
+POSITION = {"latitude": 45.385, "longitude": -75.696, "accuracy": 12}
 START_SECONDS_MAX = 60
 
 
@@ -25,6 +33,11 @@ class Ward:
     server: Server
     nurse_token: str
     gateways: dict[str, Gateway]  # by patient, the visitor included
+    password: str  # of all the users
+
+    @property
+    def console_url(self) -> str:
+        return f"{self.server.url}/console/sign-in?organisation={TENANT}&user=admin"
 
     def subscribe_command(self) -> str:
         return self._command("mosquitto_sub", "nurse", self.nurse_token, "-t", FALLS_TOPIC)
@@ -48,19 +61,26 @@ async def open_ward(server: Server) -> Ward:
     async with httpx.AsyncClient(base_url=server.url, headers=headers, trust_env=False, timeout=30) as http:
         await _wait_until_ready(http)
 
-        async def call(method: str, path: str, **body: str) -> Any:
+        async def call(method: str, path: str, **body: object) -> Any:
             answer = await http.request(method, f"/api/v1/tenants{path}", json=body)
             if answer.is_error:
                 raise DemoError(f"{method} {answer.url.path} was answered with {answer.status_code} {answer.text}")
-            return answer.json()
+            return answer.json() if answer.content else None
 
         await call("POST", "", id=TENANT)
         key = await call("POST", f"/{TENANT}/api-keys", name="nurse", role="clinician")
-        source = files("cepaas.demo").joinpath("fall.siddhi").read_text("utf-8")
-        await call("PUT", f"/{TENANT}/apps/fall", language="siddhi", source=source)
+        password = "-".join(secrets.token_hex(2) for _ in range(4))
+        for name, role in USERS.items():
+            await call("POST", f"/{TENANT}/users", name=name, role=role, password=password)
+        for app in ("fall", "pulse"):
+            source = files("cepaas.demo").joinpath(f"{app}.siddhi").read_text("utf-8")
+            await call("PUT", f"/{TENANT}/apps/{app}", language="siddhi", source=source)
+        limits = [{"patient": patient, "high": high} for patient, high in PULSE_LIMITS.items()]
+        await call("POST", f"/{TENANT}/apps/pulse/tables/Limits/rows", rows=limits)
+        await call("POST", f"/{TENANT}/streams/HR", patient=VISITOR, value="probe off")  # a dead letter to look at
         gateways = {}
-        for patient in (*PATIENTS, VISITOR):
-            device = await call("POST", f"/{TENANT}/devices", id=f"gw-{patient}")
+        for bed, patient in enumerate((*PATIENTS, VISITOR)):
+            device = await call("POST", f"/{TENANT}/devices", **_monitor(patient, bed))
             gateways[patient] = Gateway(
                 http_url=server.url,
                 mqtt_host=HOST,
@@ -70,7 +90,13 @@ async def open_ward(server: Server) -> Ward:
                 client_id=device["client_id"],
                 client_secret=device["client_secret"],
             )
-    return Ward(server, key["token"], gateways)
+            await gateways[patient].check_in(battery=96 - 17 * bed, position=POSITION)
+    return Ward(server, key["token"], gateways, password)
+
+
+def _monitor(patient: str, bed: int) -> dict[str, object]:
+    where = {"location": "East wing", "place": f"Room {bed // 2 + 1}", "node": f"Bed {bed + 1}"}
+    return {"id": f"gw-{patient}", "name": f"Monitor {bed + 1}", "sensors": SENSORS, **where}
 
 
 async def _wait_until_ready(http: httpx.AsyncClient) -> None:

@@ -52,8 +52,20 @@ class Gateway:
         except (aiomqtt.MqttError, httpx.TransportError) as error:
             raise GatewayError(f"gateway {self.device} has no connection to the server: {error}") from error
 
+    async def check_in(self, **report: object) -> None:
+        token, _ = await self._token()
+        path, headers = f"/api/v1/tenants/{self.tenant}/check-ins", {"Authorization": f"Bearer {token}"}
+        async with self._http() as http:
+            answer = await http.post(path, json=report, headers=headers)
+        if answer.is_error:
+            raise GatewayError(f"gateway {self.device} could not check in: {answer.status_code} {answer.text}")
+
+    def _http(self) -> httpx.AsyncClient:
+        verify = self.http_url.startswith("https:")  # loading the authorities is most of the cost of a client
+        return httpx.AsyncClient(base_url=self.http_url, trust_env=False, timeout=30, verify=verify)
+
     async def _token(self) -> tuple[str, float]:
-        async with httpx.AsyncClient(base_url=self.http_url, trust_env=False, timeout=30) as http:
+        async with self._http() as http:
             answer = await http.post(
                 "/oauth/token", data={"grant_type": "client_credentials"}, auth=(self.client_id, self.client_secret)
             )

@@ -139,7 +139,7 @@ def test_a_likely_mistake_is_a_dead_letter_and_reaches_no_query(ward, message, r
 
 def test_an_app_that_throws_is_suspended_alone_until_it_is_deployed_again(ward):
     apply(ward, deploy(1, "broken", HIGH), deploy(2, "sound", HIGH))
-    ward.deployments["broken"]._runtime = Throwing()
+    ward.deployments["broken"]._runtime.feed = throw
     stopped, alert, event = apply(ward, reading(1, 120))
     assert (stopped.app, stopped.state, alert.stream, event.app) == ("broken", "suspended", "AppSuspensions", "sound")
     assert "ZeroDivisionError" in stopped.reason
@@ -148,9 +148,8 @@ def test_an_app_that_throws_is_suspended_alone_until_it_is_deployed_again(ward):
     assert [event.app for event in apply(restored, deploy(3, "broken", HIGH), reading(3, 120))] == ["broken", "sound"]
 
 
-class Throwing:
-    def feed(self, events):
-        raise ZeroDivisionError
+def throw(events):
+    raise ZeroDivisionError
 
 
 def test_a_version_that_cannot_start_leaves_the_old_one_running(ward):
