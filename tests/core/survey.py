@@ -174,6 +174,8 @@ class FullWard(Ward):
         return max(1, int(plain.get("minimum", 1)))
 
     def field(self, name, schema):
+        if name == "user_code":
+            return self._succeed(Route("POST", "/oauth/device_authorization"), body={"client_id": "survey"})[name]
         table = f"@primaryKey('patient') define table {self.mark} (patient string, high int);\n"
         for suffix, value in {"source": table + SOURCE, "password": PASSWORD, "pin": PIN}.items():
             if name.endswith(suffix):

@@ -51,6 +51,7 @@ EXCEPTIONS = {
     "handle_alarms": {
         f"POST T/alarms/{{alarm}}/{verb}" for verb in ("acknowledge", "assign", "comments", "snooze", "clear")
     },
+    "enroll": {"POST T/device-requests/review"},
     "publish": {"POST T/streams/{stream}"},
 }
 pytestmark = pytest.mark.usefixtures("cheap_hashes")
@@ -166,7 +167,7 @@ def test_a_role_with_the_right_gets_what_is_documented_and_nothing_of_another_te
     ends_access = route.method != "GET" and (is_own or route.right == "operate")
     for role in sorted(ROLES_WITH[right_for(route)] - ({"operator"} if is_own and ends_access else set())):
         ward = FullWard(core) if ends_access else neighbour
-        response = ward.visit(route, ward.token_of(role, as_user=is_own or role != "admin"))
+        response = ward.visit(route, ward.token_of(role, as_user=is_own or role != "admin" or route.right == "enroll"))
         ward.forget(route)
         assert response.is_success, (role, response.text)
         assert response.headers["cache-control"] == "no-store"

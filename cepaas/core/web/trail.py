@@ -21,6 +21,9 @@ def address_of(request: Request) -> str | None:
 
 
 def note_refusal(context: Context, request: Request, action: str, caller: Principal | None, refusal: Refusal) -> None:
+    if caller:  # a device's page lists what it was refused
+        reason = f"the API answered {refusal.status}: {refusal}"
+        context.refusals.losses.refused(caller.tenant, caller.device, reason, request.path_params.get("stream"))
     if refusal.status not in (401, 403, 429) and not isinstance(refusal, NoSuchTenant | LimitReached):
         return  # a mistake, not a wall
     entry = entry_for(request, action, caller)._replace(detail=str(refusal))
