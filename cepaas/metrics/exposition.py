@@ -32,6 +32,7 @@ def value(settings: Settings, role: RoleName, gauge: Gauge) -> float:
 
 
 def render(settings: Settings) -> bytes:
+    REGISTRY.refresh()
     return generate_latest(_AllRoles(settings))
 
 

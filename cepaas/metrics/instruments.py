@@ -5,12 +5,13 @@ multiprocess mode does the same, but is set up through the environment before im
 in one observation. Label values are declared in advance, or capped in number, so tenants cannot grow the series.
 """
 
+import contextlib
 import math
 import mmap
 import os
 import zlib
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -28,12 +29,26 @@ class Registry:
         self.instruments: list[Instrument] = []
         self.cells = memoryview(bytearray(8 * CELLS)).cast("d")
         self._used = 1
+        self._refreshers: list[Callable[[], None]] = []
 
     def add(self, instrument: "Instrument", width: int) -> int:
         first, self._used = self._used, self._used + width
         assert self._used <= CELLS
         self.instruments.append(instrument)
         return first
+
+    @contextlib.contextmanager
+    def refreshed_by(self, refresher: Callable[[], None]) -> Iterator[None]:
+        """For metrics that are worked out rather than counted. It runs, on any thread, before they are read."""
+        self._refreshers.append(refresher)
+        try:
+            yield
+        finally:
+            self._refreshers.remove(refresher)
+
+    def refresh(self) -> None:
+        for refresher in self._refreshers.copy():
+            refresher()
 
     def share(self, path: Path) -> None:
         """Record into this file from now on, starting from zero."""
@@ -74,6 +89,11 @@ class Instrument:
         self.description = description
         self.labels = labels
         self.first = REGISTRY.add(self, width)
+
+    @property
+    def datadog_name(self) -> str:
+        """`cepaas_messages_total` is `cepaas.messages`: DogStatsD takes what was added, not the total."""
+        return self.name.removesuffix("_total").replace("_", ".", 1)
 
 
 class Counter(Instrument):

@@ -4,6 +4,7 @@ import contextlib
 import logging
 import signal
 
+from cepaas.metrics.agent import find_agent
 from cepaas.queue.disk import Disk
 from cepaas.server import child, network, preflight, roles, supervisor
 from cepaas.settings import ROLES, Settings
@@ -21,6 +22,7 @@ def serve(settings: Settings) -> int:
     roles.log_to_stderr(settings, settings.role or "serve")
     wanted = (settings.role,) if settings.role else ROLES
     network.check(settings)
+    find_agent(settings)
     with contextlib.ExitStack() as claims:
         for role in wanted:
             claims.enter_context(preflight.claim(settings, role))

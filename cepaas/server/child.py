@@ -82,7 +82,7 @@ class Child:
 
     def _restart(self, now: float) -> None:
         try:
-            self.process = _start(self._settings, self.role)
+            self.process = _start(self._settings, self.role, is_restart=True)
         except OSError as error:  # short of memory, say, which may be what killed it
             log.error("Cannot restart the %s yet: %s", self.role, error.strerror)
             self._pause(now)
@@ -90,11 +90,11 @@ class Child:
             metrics.role_restarts[self.role].inc()
 
 
-def _start(settings: Settings, role: RoleName) -> BaseProcess:
+def _start(settings: Settings, role: RoleName, is_restart: bool = False) -> BaseProcess:
     # A fork shares the libraries that are already loaded. This process has no threads and no open database, so that
     # is safe, but only on Linux.
     context = multiprocessing.get_context("fork") if sys.platform == "linux" else multiprocessing.get_context("spawn")
-    process = context.Process(target=_be_child, args=(settings, role), name=role)
+    process = context.Process(target=_be_child, args=(settings, role, is_restart), name=role)
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)  # until the child has its own handler
     try:
         process.start()
@@ -103,14 +103,14 @@ def _start(settings: Settings, role: RoleName) -> BaseProcess:
     return process
 
 
-def _be_child(settings: Settings, role: RoleName) -> None:
+def _be_child(settings: Settings, role: RoleName, is_restart: bool) -> None:
     threading.Thread(target=_end_with_parent, daemon=True).start()
     signal.signal(signal.SIGTERM, roles.leave)
     # Ctrl-C reaches every process of the terminal. SIGINT stays blocked here, so the supervisor decides the order.
     signal.pthread_sigmask(signal.SIG_SETMASK, [signal.SIGINT])
     roles.log_to_stderr(settings, role)
     try:
-        roles.run(settings, role)
+        roles.run(settings, role, is_restart)
     except (SetupError, StoreError) as error:
         sys.exit(f"error: {error}")
 

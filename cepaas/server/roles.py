@@ -9,6 +9,7 @@ import sys
 from typing import NoReturn
 
 from cepaas.metrics import exposition
+from cepaas.metrics.reporting import reporting
 from cepaas.settings import RoleName, Settings, SetupError
 
 # By name, so that a process loads only the libraries of its own role.
@@ -20,7 +21,7 @@ _MODULES: dict[RoleName, str] = {
 _OUR_LOGGERS = ("cepaas", "cepaas_broker")
 
 
-def run(settings: Settings, role: RoleName) -> None:
+def run(settings: Settings, role: RoleName, is_restart: bool = False) -> None:
     """Returns after SIGTERM, once the role has drained."""
     try:
         exposition.share(settings, role)
@@ -29,9 +30,10 @@ def run(settings: Settings, role: RoleName) -> None:
     with contextlib.suppress(OSError):  # a full disk is no reason not to start
         (settings.folder("run") / f"{role}.pid").write_text(f"{os.getpid()}\n")
     module = importlib.import_module(_MODULES[role])
-    gc.freeze()  # no collection need ever walk the libraries
-    gc.enable()
-    module.run(settings)
+    with reporting(settings, role, is_restart):
+        gc.freeze()  # no collection need ever walk the libraries
+        gc.enable()
+        module.run(settings)
 
 
 def leave(*_: object) -> NoReturn:

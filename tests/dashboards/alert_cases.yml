@@ -18,6 +18,9 @@ tests:
       - {series: cepaas_dead_letters_total, values: 0+1x30}
       - {series: cepaas_queue_commit_failures_total, values: 2x30}  # long ago
       - {series: cepaas_mqtt_deliveries_dropped_total, values: 2x30}
+      - {series: 'cepaas_notification_delay_seconds_bucket{le="1.0"}', values: 0+999x30}
+      - {series: 'cepaas_notification_delay_seconds_bucket{le="2.5"}', values: 0+1000x30}
+      - {series: 'cepaas_notification_delay_seconds_bucket{le="+Inf"}', values: 0+1000x30}
       - {series: 'cepaas_queuing_delay_seconds_bucket{le="1.0"}', values: 0+999x30}
       - {series: 'cepaas_queuing_delay_seconds_bucket{le="2.5"}', values: 0+1000x30}
       - {series: 'cepaas_queuing_delay_seconds_bucket{le="+Inf"}', values: 0+1000x30}
@@ -40,6 +43,9 @@ tests:
       - {series: cepaas_dead_letters_total, values: 0+50x30}
       - {series: cepaas_queue_commit_failures_total, values: 0+1x30}
       - {series: cepaas_mqtt_deliveries_dropped_total, values: 0+1x30}
+      - {series: 'cepaas_notification_delay_seconds_bucket{le="1.0"}', values: 0+900x30}
+      - {series: 'cepaas_notification_delay_seconds_bucket{le="2.5"}', values: 0+1000x30}
+      - {series: 'cepaas_notification_delay_seconds_bucket{le="+Inf"}', values: 0+1000x30}
       - {series: 'cepaas_queuing_delay_seconds_bucket{le="1.0"}', values: 0+900x30}
       - {series: 'cepaas_queuing_delay_seconds_bucket{le="2.5"}', values: 0+1000x30}
       - {series: 'cepaas_queuing_delay_seconds_bucket{le="+Inf"}', values: 0+1000x30}
@@ -53,6 +59,7 @@ tests:
           - {labels: '{alertname="CepaasDeliveriesDropped"}', value: 1}
           - {labels: '{alertname="CepaasDiskFull"}', value: 1}
           - {labels: '{alertname="CepaasEngineBehind"}', value: 1}
+          - {labels: '{alertname="CepaasNotificationsLate"}', value: 1}
           - {labels: '{alertname="CepaasQueueCannotStore"}', value: 1}
           - {labels: '{alertname="CepaasQueueDown"}', value: 1}
           - {labels: '{alertname="CepaasRoleDown"}', value: 1}

@@ -73,6 +73,13 @@ groups:
         annotations:
           summary: One payload in a hundred waits over a second for the engine, so alarms are late.
 
+      - alert: CepaasNotificationsLate
+        expr: histogram_quantile(0.99, rate(cepaas_notification_delay_seconds_bucket[5m])) > 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: One complex event in a hundred takes over a second from detection to MQTT. Look at the database and the broker.
+
       - alert: CepaasDeadLetters
         expr: rate(cepaas_dead_letters_total[5m]) > 0.01 * rate(cepaas_messages_total[5m])
         for: 10m
