@@ -12,7 +12,7 @@ from sqlalchemy.orm import Session
 
 from cepaas.core import limits, outbox
 from cepaas.core.apps import exports, service, versions
-from cepaas.core.errors import LimitReached
+from cepaas.core.errors import Conflict, LimitReached
 from cepaas.core.quotas import service as quotas
 from cepaas.core.tables import definitions
 from cepaas.core.tenants import service as tenants
@@ -46,19 +46,30 @@ class _Wish(NamedTuple):
     lifetime_seconds: int | None
     renews: bool = False  # whether the lifetime starts again even if it has not run out
     restores: int | None = None
+    replaces: int | None = None  # the version that the author expects to find; 0 for none
 
 
 def deploy(
-    database: Database, tenant: str, name: str, author: str, language: str, source: str, lifetime_seconds: int | None
+    database: Database,
+    tenant: str,
+    name: str,
+    author: str,
+    language: str,
+    source: str,
+    lifetime_seconds: int | None,
+    replaces: int | None = None,
 ) -> Outcome:
-    return _start(database, tenant, name, author, lambda _: _Wish(language, source, lifetime_seconds, renews=True))
+    wish = _Wish(language, source, lifetime_seconds, renews=True, replaces=replaces)
+    return _start(database, tenant, name, author, lambda _: wish)
 
 
-def roll_back(database: Database, tenant: str, name: str, author: str, version: int) -> Outcome:
+def roll_back(
+    database: Database, tenant: str, name: str, author: str, version: int, replaces: int | None = None
+) -> Outcome:
     def wish(found: DeployedApp | None) -> _Wish:
         app = service.existing(found, name)
         earlier = versions.get(database, app, version)
-        return _Wish(earlier.language, earlier.source, app.lifetime_seconds, restores=version)
+        return _Wish(earlier.language, earlier.source, app.lifetime_seconds, restores=version, replaces=replaces)
 
     return _start(database, tenant, name, author, wish)
 
@@ -88,6 +99,7 @@ def _start(
         with database.read() as session:
             seen = service.find(session, tenant, name)
         wish = wish_for(seen)
+        _refuse_overwriting(seen, name, wish)
         plan = _compile(wish)
         same_source = seen is not None and (seen.language, seen.source) == (wish.language, wish.source)
         changes = compare(plan if same_source else _plan_of(seen), plan)
@@ -108,6 +120,19 @@ def _start(
                 session.add(app)
                 definitions.follow(session, app, plan)
         return Outcome(app, found is None, changes, warnings)
+
+
+def _refuse_overwriting(app: DeployedApp | None, name: str, wish: _Wish) -> None:
+    if wish.replaces in (None, app.version if app else 0):
+        return
+    if app is None:
+        raise Conflict(f'the app "{name}" has been deleted since version {wish.replaces}')
+    found = (app.version - 1, app.language, app.source, app.lifetime_seconds, app.state_now)
+    if found == (wish.replaces, wish.language, wish.source, wish.lifetime_seconds, "running"):
+        return  # a repeat of the request that made this version, as after a 503
+    if wish.replaces == 0:
+        raise Conflict(f'there is already an app "{name}"; choose another name')
+    raise Conflict(f'the app "{name}" is at version {app.version}, not {wish.replaces}; look at what has changed first')
 
 
 def _side_effects(session: Session, tenant: str, name: str, plan: App) -> list[Advice]:

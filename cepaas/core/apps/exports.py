@@ -25,8 +25,8 @@ class _Neighbour(NamedTuple):
 
 
 def attributes(plan: App) -> dict[str, dict[str, str]]:
-    """What other apps are checked against, so that none has to be compiled again."""
-    streams = plan.inputs | plan.exports
+    """What other apps are checked against and the list of streams shows, so that none has to be compiled again."""
+    streams = plan.inputs | plan.outputs
     return {name: {each.name: each.type.value for each in schema.attributes} for name, schema in streams.items()}
 
 

@@ -2,7 +2,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Annotated
 
-from fastapi import APIRouter, Path, Response
+from fastapi import APIRouter, Path, Query, Response
 from fastapi.concurrency import run_in_threadpool
 
 from cepaas.access import Right
@@ -12,18 +12,18 @@ from cepaas.core.apps.shapes import (
     AppDraft,
     AppFigures,
     AppSource,
-    AppSummary,
     AppVersionSource,
     AppVersionSummary,
     ChangedApp,
     CheckedApp,
+    ListedApp,
     Rollback,
 )
 from cepaas.core.context import Context
 from cepaas.core.errors import Conflict, LimitReached, NotFound
 from cepaas.core.web.guard import Caller, Core, GuardedRoute, needs
 from cepaas.core.web.problems import documented
-from cepaas.core.web.shapes import TENANT_PATH, Id, Page, Paging
+from cepaas.core.web.shapes import TENANT_PATH, Id, Label, Page, Paging
 
 router = APIRouter(prefix=f"{TENANT_PATH}/apps", tags=["apps"], route_class=GuardedRoute)
 
@@ -38,14 +38,14 @@ async def _start(core: Context, tenant: str, change: Callable[[], deploying.Outc
 
 @router.put(
     "/{name}",
-    responses={201: {"model": ChangedApp}, **documented(LimitReached)},
+    responses={201: {"model": ChangedApp}, **documented(Conflict, LimitReached)},
     openapi_extra=needs(Right.MANAGE),
 )
 async def deploy_app(
     tenant: Id, name: Id, body: AppSource, core: Core, caller: Caller, response: Response
 ) -> ChangedApp:
     """Create or replace it, and start it if it is stopped. From the answer on, it sees every acknowledged reading."""
-    wish = (body.language, body.source, body.lifetime_seconds)
+    wish = (body.language, body.source, body.lifetime_seconds, body.replaces)
     outcome = await _start(core, tenant, partial(deploying.deploy, core.database, tenant, name, caller.id, *wish))
     response.status_code = 201 if outcome.is_new else 200
     return shapes.show_outcome(outcome)
@@ -59,9 +59,17 @@ async def check_app(tenant: Id, name: Id, body: AppDraft, core: Core) -> Checked
     return shapes.show_review(review)
 
 
-@router.get("", openapi_extra=needs(Right.READ))
-def list_apps(tenant: Id, window: Paging, core: Core) -> Page[AppSummary]:
-    return Page[AppSummary].of(service.page(core.database, tenant, window), shapes.summarise)
+@router.get("", response_model_exclude_unset=True, openapi_extra=needs(Right.READ))
+def list_apps(
+    tenant: Id,
+    window: Paging,
+    core: Core,
+    q: Annotated[Label | None, Query(description="A part of the name, in any case.")] = None,
+    counts: Annotated[bool, Query(description="Give each app the sums of its figures.")] = False,
+) -> Page[ListedApp]:
+    apps = service.page(core.database, tenant, window, q)
+    sums = figures.counts(core.database, apps.rows) if counts else None
+    return Page[ListedApp].of(apps, partial(shapes.show_listed, counts=sums))
 
 
 @router.get("/{name}", openapi_extra=needs(Right.READ))
@@ -101,10 +109,10 @@ async def resume_app(tenant: Id, name: Id, core: Core, caller: Caller) -> Change
     return shapes.show_outcome(await _start(core, tenant, change))
 
 
-@router.post("/{name}/rollback", openapi_extra=needs(Right.MANAGE))
+@router.post("/{name}/rollback", responses=documented(Conflict), openapi_extra=needs(Right.MANAGE))
 async def roll_back_app(tenant: Id, name: Id, body: Rollback, core: Core, caller: Caller) -> ChangedApp:
     """Deploy an earlier version's source as a new version."""
-    change = partial(deploying.roll_back, core.database, tenant, name, caller.id, body.version)
+    change = partial(deploying.roll_back, core.database, tenant, name, caller.id, body.version, body.replaces)
     return shapes.show_outcome(await _start(core, tenant, change))
 
 

@@ -16,10 +16,11 @@ def get(database: Database, tenant: str, name: str) -> DeployedApp:
         return existing(find(session, tenant, name), name)
 
 
-def page(database: Database, tenant: str, window: Window) -> Rows[DeployedApp]:
+def page(database: Database, tenant: str, window: Window, search: str | None = None) -> Rows[DeployedApp]:
     """Without their sources, attributes and warnings."""
     light = (defer(DeployedApp.source), defer(DeployedApp.attributes), defer(DeployedApp.warnings))
-    return read_page(database, DeployedApp, window, DeployedApp.tenant == tenant, options=light)
+    named = [DeployedApp.name.icontains(search, autoescape=True)] if search else []
+    return read_page(database, DeployedApp, window, DeployedApp.tenant == tenant, *named, options=light)
 
 
 def pause(database: Database, tenant: str, name: str) -> DeployedApp:

@@ -1,5 +1,6 @@
 """Apps in requests and answers."""
 
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Annotated, Literal, cast
 
@@ -7,12 +8,17 @@ from pydantic import BaseModel, Field
 
 from cepaas.core import limits
 from cepaas.core.apps.deploying import Outcome, Review
-from cepaas.core.apps.figures import Figures
+from cepaas.core.apps.figures import Counts, Figures
 from cepaas.core.web.shapes import Body, Label, Text, instant
 from cepaas.store.models.apps import AppVersion, DeployedApp
 
 State = Literal["running", "paused", "suspended", "expired"]
 VERSION_MAX = 2**53
+
+_Replaces = Annotated[
+    Annotated[int, Field(ge=0, le=VERSION_MAX, strict=True)] | None,
+    Field(description="Refuse unless the app is at this version, or with 0 unless there is no such app."),
+]
 
 
 class AppDraft(Body):
@@ -24,10 +30,12 @@ class AppSource(AppDraft):
     lifetime_seconds: Annotated[int, Field(ge=1, le=limits.APP_LIFETIME_SECONDS_MAX, strict=True)] | None = Field(
         None, description="It stops by itself this long after this request. Without it, the app has no end."
     )
+    replaces: _Replaces = None
 
 
 class Rollback(Body):
     version: Annotated[int, Field(ge=1, le=VERSION_MAX, strict=True)]
+    replaces: _Replaces = None
 
 
 class AppWarning(BaseModel):
@@ -50,6 +58,16 @@ class AppSummary(BaseModel):
     expires: datetime | None
     created: datetime
     updated: datetime
+
+
+class AppCounts(BaseModel):
+    events_out: int = Field(description="The complex events that its present queries have made.")
+    held: int = Field(description="About how many events, matches and rows.")
+    measured: datetime
+
+
+class ListedApp(AppSummary):
+    counts: AppCounts | None = Field(None, description="If asked for. Null until the engine has started the app.")
 
 
 class App(AppSummary):
@@ -131,6 +149,17 @@ def summarise(app: DeployedApp) -> AppSummary:
         created=instant(app.created_ms),
         updated=instant(app.updated_ms),
     )
+
+
+def show_listed(app: DeployedApp, counts: Mapping[str, Counts] | None) -> ListedApp:
+    listed = ListedApp(**dict(summarise(app)))
+    if counts is not None:
+        listed.counts = _show_counts(counts[app.name]) if app.name in counts else None
+    return listed
+
+
+def _show_counts(counts: Counts) -> AppCounts:
+    return AppCounts(events_out=counts.events_out, held=counts.held, measured=instant(counts.measured_ms))
 
 
 def show(app: DeployedApp) -> App:
