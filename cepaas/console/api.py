@@ -41,7 +41,7 @@ class Api:
     def of_tenant(self, tenant: str) -> "Api":
         return Api(self._http, ("tenants", tenant))
 
-    async def get(self, *path: object, **query: Any) -> Any:
+    async def get(self, /, *path: object, **query: Any) -> Any:
         return await self._call("GET", path, query)
 
     async def items(self, *path: object, most: int = _PAGE_ITEMS, **query: Any) -> list[Json]:

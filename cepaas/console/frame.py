@@ -44,6 +44,7 @@ _MENU = {
         Section("audit", "Audit log", "fact_check", "read_audit"),
     ),
 }
+_PART_OF = {"new-query": "queries", "templates": "queries", "events": "history"}
 _SERVER_MENU = (Section("tenants", "Tenants", "domain", "operate"),)
 
 
@@ -63,7 +64,8 @@ def page(path: str, title: str) -> Callable[[Builder], Builder]:
                 ui.context.client.delete()
                 return PlainTextResponse(f"You have {limits.PAGES_PER_USER_MAX} pages open; close some.", 429)
             given = {**request.query_params, **request.path_params}
-            section = path.removeprefix("/t/{tenant}").split("/")[1]
+            first = path.removeprefix("/t/{tenant}").split("/")[1]
+            section = _PART_OF.get(first, first)
             arguments = {name: given[name] for name in wanted if name in given}
             await _draw(session, request.path_params.get("tenant"), section, build, arguments)
             return None

@@ -61,7 +61,7 @@ class Gateway:
             raise GatewayError(f"gateway {self.device} could not check in: {answer.status_code} {answer.text}")
 
     def _http(self) -> httpx.AsyncClient:
-        verify = self.http_url.startswith("https:")  # loading the authorities is most of the cost of a client
+        verify = not self.http_url.startswith("http:")  # plain HTTP need not load the authorities, which is slow
         return httpx.AsyncClient(base_url=self.http_url, trust_env=False, timeout=30, verify=verify)
 
     async def _token(self) -> tuple[str, float]:

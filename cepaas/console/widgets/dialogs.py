@@ -38,8 +38,13 @@ def form(
     *,
     about: str = "",
     danger: bool = False,
+    wide: bool = False,
+    preface: Callable[[], object] = lambda: None,
 ) -> None:
-    """It stays open, with what was typed and the reason, while `submit` raises `Refused`."""
+    """It stays open, with what was typed and the reason, while `submit` raises `Refused`.
+
+    `preface` draws what stands above the fields.
+    """
 
     async def send() -> None:
         try:
@@ -49,10 +54,11 @@ def form(
         else:
             shown.close()
 
-    with dialog(title) as shown, ui.element("form").classes("flex flex-col flex-nowrap gap-3") as holder:
+    with dialog(title, wide=wide) as shown, ui.element("form").classes("flex flex-col flex-nowrap gap-3") as holder:
         holder.on("submit.prevent", js_handler="() => {}")  # Enter clicks the button below
         if about:
             ui.label(about).classes("soft")
+        preface()
         inputs = [control(field) for field in fields]
         problem = blocks.notice("", "bad")
         problem.visible = False
