@@ -17,6 +17,7 @@ from cepaas.core.application import create_application
 from cepaas.settings import Settings
 from cepaas.store import history
 from cepaas.store.models import Base, now_ms
+from tests.alarms.rig import raise_alarm
 from tests.core.harness import METRICS, OPERATOR, PASSWORD, SOURCE, Ward
 
 T = "/api/v1/tenants/{tenant}"
@@ -192,6 +193,8 @@ class FullWard(Ward):
 
     def _make(self, thing):
         collection = thing.rpartition("/")[0]
+        if collection == f"{T}/alarms":
+            return raise_alarm(self, self.word())
         if collection == f"{T}/streams":  # one comes to be when something is sent to it
             return self.word()
         if collection == f"{T}/dead-letters":

@@ -18,6 +18,7 @@ from cepaas.settings import Settings, SetupError
 from cepaas.store import history, open_database, readings
 from cepaas.store.models.history import ReadingBatch
 from cepaas.worker import checkpoints, outbox, scheduler, stops
+from cepaas.worker.activity import Activity
 from cepaas.worker.governor import Governor
 from cepaas.worker.mirror import Mirror
 from cepaas.worker.saver import Saver
@@ -41,7 +42,13 @@ class Bench:
         self.saver = self.stack.enter_context(contextlib.closing(Saver(self.settings)))
         governor = self.stack.enter_context(contextlib.closing(Governor(self.database)))
         self.worker = Scheduler(
-            self.queue, self.outbox, self.saver, governor, Stops(self.producer, governor.store), Mirror(self.database)
+            self.queue,
+            self.outbox,
+            self.saver,
+            governor,
+            Stops(self.producer, governor.store),
+            Mirror(self.database),
+            Activity(self.database),
         )
 
     def deploy(self, tenant, source=TOTAL):
