@@ -7,6 +7,7 @@ from collections.abc import Hashable, Mapping
 
 from datadog.dogstatsd.base import DogStatsd
 
+from cepaas import metrics
 from cepaas.metrics.agent import Agent
 from cepaas.metrics.instruments import FINE_BOUNDS, REGISTRY, Breakdown, Gauge, Histogram, Instrument
 from cepaas.settings import RoleName
@@ -50,6 +51,8 @@ class Sender:
         self._client.close_socket()
 
     def _send_series(self, instrument: Instrument, labels: Mapping[str, str], value: float) -> None:
+        if instrument is metrics.role_up and value and labels["role"] != self._role:
+            return  # it says so itself, and an agent that tags each sender would count it three times
         name, tags = instrument.datadog_name, _tags(labels)
         if instrument.kind == "gauge":
             self._client.gauge(name, value, tags)

@@ -67,7 +67,7 @@ class _Reporter(threading.Thread):
         self._attempt("measure what this role uses", self._resources.measure)
         if send and self._sender:
             self._attempt("work out the metrics", REGISTRY.refresh)
-            # A dead role cannot say so itself, so each speaks for all.
+            # A dead role cannot say so itself, so the others do.
             self._attempt("tell which roles serve", partial(readiness.report, self._settings))
             self._attempt("send the metrics", self._sender.send)
 

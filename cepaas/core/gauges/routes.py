@@ -1,21 +1,19 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from functools import partial
 
 from fastapi import APIRouter, FastAPI, Request
 from pydantic import BaseModel, Field
 
 from cepaas.access import Right
-from cepaas.core.gauges import service
-from cepaas.core.gauges.queries import QuerySeries
+from cepaas.core.gauges.service import Gauges
 from cepaas.core.web.guard import Core, GuardedRoute, needs
 from cepaas.metrics.instruments import REGISTRY
 
 
 @asynccontextmanager
 async def _lifespan(application: FastAPI) -> AsyncIterator[None]:
-    application.state.query_series = series = QuerySeries()
-    with REGISTRY.refreshed_by(partial(service.refresh, application.state.context, series)):
+    application.state.gauges = gauges = Gauges(application.state.context)
+    with REGISTRY.refreshed_by(gauges.refresh):
         yield
 
 
@@ -38,13 +36,13 @@ class MetricLabels(BaseModel):
 @router.get("/api/v1/metric-labels", openapi_extra=needs(Right.OPERATE))
 def get_metric_labels(request: Request, core: Core) -> MetricLabels:
     """Which queries the numbers in the metrics stand for. Names may be patients', so a metrics token cannot ask."""
-    series: QuerySeries = request.app.state.query_series
-    series.refresh(core.database)
+    gauges: Gauges = request.app.state.gauges
+    gauges.queries.refresh(core.database)
     return MetricLabels(
         queries=[
             LabelledQuery(
                 app=number, query=place, tenant=app.tenant, app_name=app.name, query_name=query.name, line=query.line
             )
-            for (number, place), (app, query) in series.labelled.items()
+            for (number, place), (app, query) in gauges.queries.labelled.items()
         ]
     )

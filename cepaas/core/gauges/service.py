@@ -1,6 +1,7 @@
 """Brings the core's gauges up to date, for a scrape or for DogStatsD."""
 
 import contextlib
+import threading
 
 from sqlalchemy.exc import SQLAlchemyError
 
@@ -8,10 +9,27 @@ from cepaas.core.context import Context
 from cepaas.core.gauges.queries import QuerySeries
 from cepaas.core.operations import health
 
+DATABASE_SECONDS_MAX = 2.0
 
-def refresh(context: Context, series: QuerySeries) -> None:
-    """Metrics matter most when the database is down, so those that come from it then keep their last values."""
-    health.set_gauges(context.settings, context.valve)
-    with contextlib.suppress(SQLAlchemyError):
-        if context.database.answers():
-            series.refresh(context.database)
+
+class Gauges:
+    """Metrics matter most when the database is down or frozen, so those that need it then keep their last values."""
+
+    def __init__(self, context: Context) -> None:
+        self.queries = QuerySeries()
+        self._context = context
+        self._reader: threading.Thread | None = None
+        self._starting = threading.Lock()
+
+    def refresh(self) -> None:
+        health.set_gauges(self._context.settings, self._context.valve)
+        with self._starting:
+            if self._reader is None or not self._reader.is_alive():
+                self._reader = threading.Thread(target=self._read_database, name="gauges", daemon=True)
+                self._reader.start()
+            reader = self._reader
+        reader.join(DATABASE_SECONDS_MAX)
+
+    def _read_database(self) -> None:
+        with contextlib.suppress(SQLAlchemyError):  # /readyz and the log say so already
+            self.queries.refresh(self._context.database)
