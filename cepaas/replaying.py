@@ -90,7 +90,7 @@ class Player:
         self._evidence = evidence
         self._runtime: Runtime | None = None
         self._pending: list[Event] = []
-        self._now_ms = 0
+        self.now_ms = 0
         self._running = False
 
     def play(self, entries: Iterable[Entry]) -> None:
@@ -98,14 +98,14 @@ class Player:
         for entry in entries:
             ts = entry[1]
             if self._runtime is None:
-                self._runtime, self._now_ms = Runtime(self._app, ts), ts
+                self._runtime, self.now_ms = Runtime(self._app, ts), ts
                 self._prepare(self._runtime)
-            if ts >= self._now_ms:
-                self._now_ms = ts
+            if ts >= self.now_ms:
+                self.now_ms = ts
             else:
                 # The server's log never goes back either: a late reading counts from when it is seen.
                 self.went_back += 1
-                entry = (entry[0], self._now_ms, *entry[2:])
+                entry = (entry[0], self.now_ms, *entry[2:])
             if entry[0] is not None:
                 pending.append(entry)
                 if len(pending) == BATCH_EVENTS:
@@ -119,7 +119,7 @@ class Player:
             return
         self.readings += len(self._pending)
         self._running, started = True, time.thread_time()
-        outputs = runtime.feed(self._pending) + runtime.advance(self._now_ms)
+        outputs = runtime.feed(self._pending) + runtime.advance(self.now_ms)
         self._running = False
         runtime.charge(time.thread_time() - started)
         self._pending.clear()

@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 
 from cepaas.core import housekeeping
+from cepaas.core.backtests.scheduler import Scheduler
 from cepaas.core.outbox import Relay
 from cepaas.doorbell import Doorbell
 from cepaas.policy import Buckets
@@ -26,6 +27,7 @@ class Context:
     refusals: audit.Refusals
     sealer: Sealer
     valve: Valve
+    backtests: Scheduler
     # Compiling is all CPU. One at a time leaves threads, and most of the interpreter, to everybody's other requests.
     compiling: asyncio.Lock = field(default_factory=asyncio.Lock)
     buckets: Buckets = field(default_factory=Buckets)  # senders' rates; for the event loop only
@@ -41,8 +43,9 @@ async def open_context(settings: Settings, database: Database, producer: Produce
         access_bell = stack.enter_context(Doorbell(settings, "access"))
         refusals = stack.enter_context(audit.Refusals(database))
         valve = await stack.enter_async_context(open_valve(settings))
-        context = Context(
-            settings, database, appender, Relay(database, appender), access_bell, refusals, open_sealer(settings), valve
-        )
+        backtests = Scheduler(settings, database)
+        stack.push_async_callback(asyncio.to_thread, backtests.close)
+        relay, sealer = Relay(database, appender), open_sealer(settings)
+        context = Context(settings, database, appender, relay, access_bell, refusals, sealer, valve, backtests)
         await stack.enter_async_context(housekeeping.running(context))
         yield context
