@@ -1,7 +1,10 @@
 """What an event costs with ten times the keys, the window length or the rules, and how long rules take to compile."""
 
+import sys
 import time
 from statistics import median
+from types import FrameType
+from typing import Any
 
 from benchmarks import ours
 from benchmarks.tables import print_table
@@ -42,8 +45,23 @@ def costs(small: Workload, large: Workload) -> list[str]:
     engines = [ours.Engine(each._replace(events=EVENTS), BATCH_SIZE) for each in (small, large)]
     rounds = [[engine.run() for engine in engines] for _ in range(ROUNDS)]
     before, after = (median(seconds for _, seconds in side) / EVENTS * 1e9 for side in zip(*rounds, strict=True))
-    outputs = " and ".join(f"{outputs.events:,}" for outputs, _ in rounds[0])
-    return [f"{before:.0f} ns", f"{after:.0f} ns", f"{after / before:.2f}x", outputs]
+    lines = " to ".join(f"{lines_run(engine) / EVENTS:.1f}" for engine in engines)
+    return [f"{before:.0f} ns", f"{after:.0f} ns", f"{after / before:.2f}x", lines]
+
+
+def lines_run(engine: ours.Engine) -> int:
+    """Unlike time, this does not depend on how much of the state fits in the processor's caches."""
+    runtime, lines = engine.runtime(), 0
+
+    def count(frame: FrameType, event: str, argument: object) -> Any:
+        nonlocal lines
+        lines += event == "line"
+        return count
+
+    sys.settrace(count)
+    engine.feed(runtime)
+    sys.settrace(None)
+    return lines
 
 
 def compile_seconds(source: str) -> float:
@@ -55,7 +73,7 @@ def compile_seconds(source: str) -> float:
 def main() -> None:
     first, *later = (compile_seconds(WORKLOADS["rules"].source) for _ in range(ROUNDS + 1))
     print(f"A thousand rules compile in {median(later):.2f} CPU-seconds; {first:.2f} in a new process.", flush=True)
-    rows = [["Workload", "Ten times the", "Before", "After", "Ratio", "Outputs"]]
+    rows = [["Workload", "Ten times the", "Before", "After", "Ratio", "Lines of Python run"]]
     rows += [[name, what, *costs(WORKLOADS[name], grow(WORKLOADS[name]))] for name, what, grow in GROWTHS]
     print_table(f"CPU time for each of {EVENTS:,} events, the median of {ROUNDS} alternating rounds:", rows)
 

@@ -36,9 +36,15 @@ class Engine:
         Evidence is always kept. With `read_out`, each output and its evidence are also turned into dicts, as the server
         does on the way to JSON.
         """
-        runtime = Runtime(self._app, self._batches[0][0][1])
-        count = timestamp_sum = 0
+        runtime = self.runtime()
         start = _start_timing()
+        return self.feed(runtime, read_out=read_out), time.process_time() - start
+
+    def runtime(self) -> Runtime:
+        return Runtime(self._app, self._batches[0][0][1])
+
+    def feed(self, runtime: Runtime, *, read_out: bool = False) -> Outputs:
+        count = timestamp_sum = 0
         for batch in self._batches:
             outputs = runtime.feed(batch)
             if runtime.due_ms <= (now_ms := batch[-1][1]):
@@ -50,7 +56,7 @@ class Engine:
                     runtime.data(output)
                     for event in runtime.evidence(output)[0]:
                         runtime.data(event)
-        return Outputs(count, timestamp_sum), time.process_time() - start
+        return Outputs(count, timestamp_sum)
 
 
 def decoding(workload: Workload, readings_per_payload: int) -> Callable[[], float]:

@@ -6,6 +6,8 @@ from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
 from cepaas.console import limits
+from tests.support.certificates import Authority
+from tests.support.proxy import nginx
 
 SOCKET = "/console/_nicegui_ws/socket.io/?EIO=4&transport=websocket"
 
@@ -68,6 +70,15 @@ def test_another_site_can_neither_post_nor_open_a_socket(browser, server, tenant
     for headers in ({"Cookie": cookie, **header}, {"Origin": server.url}):
         with pytest.raises(InvalidStatus, match="403"):
             open_socket(server, **headers)
+
+
+def test_the_socket_passes_through_nginx(server, tenant, tmp_path):
+    authority = Authority(tmp_path)
+    with nginx(tmp_path, authority, server.http_port) as url:
+        headers = {"Cookie": f"cepaas_token={tenant.token}", "Origin": url}
+        address, trust = url.replace("http", "ws") + SOCKET, authority.client_context()
+        with connect(address, ssl=trust, additional_headers=headers, proxy=None) as socket:
+            assert "sid" in socket.recv()
 
 
 def test_another_tenants_pages_and_exports_are_not_there(browser, tenant, other_tenant):
