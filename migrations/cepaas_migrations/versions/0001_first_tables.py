@@ -504,6 +504,7 @@ def _create_devices() -> None:
     )
     op.create_index("ix_devices_tenant_hardware_id_serial", "devices", ["tenant", "hardware_id", "serial"])
     op.create_index("ix_devices_tenant_location_place_node", "devices", ["tenant", "location", "place", "node"])
+    op.create_index("ix_devices_tenant_online_serial", "devices", ["tenant", "online", "serial"])
     op.create_index("ix_devices_tenant_owner_serial", "devices", ["tenant", "owner", "serial"])
     op.create_index("ix_devices_tenant_serial", "devices", ["tenant", "serial"])
 
