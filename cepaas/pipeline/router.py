@@ -93,6 +93,18 @@ class Router:
             audiences, (message.stream, ts_ms, (message.device, message.arrived_us, ingested_us)), message.payload
         )
 
+    def route_to(self, app: str, message: Message, ts_ms: int, ingested_us: int) -> Sequence[Fault]:
+        """As `route`, but the other apps that read its stream do not get it."""
+        for audience in self._by_stream.get(message.stream, ()):
+            for member in audience.members:
+                if member.deployment.deploy.app == app:
+                    assert message.stream is not None
+                    alone = Audience(member.deployment.app.inputs[message.stream])
+                    alone.members.append(member)
+                    head = (message.stream, ts_ms, (message.device, message.arrived_us, ingested_us))
+                    return self._deliver([alone], head, message.payload)
+        return [(Refusal(f'app "{app}" does not read stream "{message.stream}"', message.payload), app)]
+
     def export(self, document: Document, ts_ms: int) -> Sequence[Fault]:
         """Hand one app's event to those that read it. Each has its own view of it, as of a reading."""
         if document.stream not in self._imports:

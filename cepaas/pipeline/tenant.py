@@ -23,6 +23,7 @@ from cepaas.queue.records import (
     Notice,
     Outage,
     Rejected,
+    Retry,
     Suspend,
 )
 
@@ -238,6 +239,8 @@ class Pipeline:
             yield Erased(change.sequence, change.device, offset)
         elif isinstance(change, EditTable):
             yield from self._edit(change)
+        elif isinstance(change, Retry):
+            yield from self._retry(change, offset)
         elif isinstance(change, Deploy):
             try:
                 new = Deployment(self.tenant, change, self.clock_ms, self.deployments.get(change.app))
@@ -262,6 +265,16 @@ class Pipeline:
         else:
             reason = f'an edit of table "{edit.table}" was lost, because the version that defines it could not start'
             yield DeadLetter(digest(self.tenant, edit.app, edit.sequence), self.clock_ms, reason, app=edit.app)
+
+    def _retry(self, retry: Retry, offset: int) -> Iterator[DeadLetter]:
+        """If it fails again, the new letter is as old as the first, and is for no more apps than that was."""
+        message = retry.message
+        if retry.app is None:
+            faults = self._router.route(message, self.clock_ms, self._now_us())
+        else:
+            faults = self._router.route_to(retry.app, message, self.clock_ms, self._now_us())
+        for letter in self._letters(faults, message, offset):
+            yield letter._replace(ts_ms=message.arrived_us // 1000, app=letter.app or retry.app)
 
     def _arrange(self, deployments: dict[str, Deployment]) -> None:
         self._router = Router(deployments, self.tally)

@@ -13,6 +13,7 @@ class Device(Listed):
     __table_args__ = (
         UniqueConstraint("tenant", "id"),
         Index(None, "tenant", "serial"),
+        Index(None, "tenant", "online", "serial"),
         Index(None, "tenant", "hardware_id", "serial"),
         Index(None, "tenant", "owner", "serial"),
         Index(None, "tenant", "location", "place", "node"),
