@@ -1,9 +1,9 @@
 """Lists come a page at a time, from either end. Each starts after a row, so changes meanwhile shift nothing."""
 
-from collections.abc import Callable
-from typing import Generic, NamedTuple, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, NamedTuple, TypeVar
 
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import ColumnElement, Select, SQLColumnExpression, select
 from sqlalchemy.orm.interfaces import ORMOption
 
 from cepaas.core import limits
@@ -12,6 +12,7 @@ from cepaas.store.models import Listed
 from cepaas.store.models.apps import TableRow
 
 Row = TypeVar("Row", bound=Listed | TableRow)
+Query = TypeVar("Query", bound=Select[Any])
 
 
 class Window(NamedTuple):
@@ -19,6 +20,15 @@ class Window(NamedTuple):
     limit: int
     cursor_after: Callable[[int], str] = str
     newest_first: bool = False
+
+    def beyond(self, serial: SQLColumnExpression[int], other: int) -> ColumnElement[bool]:
+        """Whether a serial comes after the other in the page's order."""
+        return serial < other if self.newest_first else serial > other
+
+    def narrow(self, query: Query, serial: SQLColumnExpression[int]) -> Query:
+        """The query, from the window's start and in its order."""
+        ordered = query.order_by(serial.desc() if self.newest_first else serial)
+        return ordered.where(self.beyond(serial, self.after)) if self.after else ordered
 
 
 class Rows(NamedTuple, Generic[Row]):
@@ -41,9 +51,7 @@ def read_page(
     `few` says that the conditions pick a few rows by an index. SQLite would rather walk them all in the page's order.
     """
     order = model.serial + 0 if few else model.serial
-    query = select(model).where(*conditions).order_by(order.desc() if window.newest_first else order).options(*options)
-    if window.after:
-        query = query.where(order < window.after if window.newest_first else order > window.after)
+    query = window.narrow(select(model).where(*conditions).options(*options), order)
     rows: list[Row] = []
     total_bytes = 0
     with (
@@ -56,3 +64,10 @@ def read_page(
             rows.append(row)
             total_bytes += size_bytes(row)
     return Rows(rows, None)
+
+
+def last_of_first(database: Database, serials: Select[Any], count: int) -> int | None:
+    """Where a search that may look at only `count` of these rows must stop. None if it can look at all."""
+    with database.read() as session:
+        last_and_next: Sequence[int] = session.scalars(serials.offset(count - 1).limit(2)).all()
+    return last_and_next[0] if len(last_and_next) == 2 else None

@@ -26,8 +26,9 @@ class Series(NamedTuple):
 class TimeChart:
     """`label` is what a screen reader says. `show` changes it in place. Times are in the browser's zone."""
 
-    def __init__(self, label: str, *, height: int = 200, from_zero: bool = False) -> None:
+    def __init__(self, label: str, *, height: int = 200, from_zero: bool = False, filled: bool = False) -> None:
         self._from_zero = from_zero
+        self._filled = filled
         self.element = ui.echart({"series": []}, renderer="svg").classes("w-full min-w-0").style(f"height: {height}px")
         self.element.props.update({"role": "img", "aria-label": label})
 
@@ -40,6 +41,8 @@ class TimeChart:
     ) -> None:
         """`period` fixes the ends of the time axis. `moment` is a time to draw a line at, and a fixed word for it."""
         lines = [_line(each, _COLOURS[number % len(_COLOURS)]) for number, each in enumerate(series)]
+        for line in lines if self._filled else ():
+            line.update(areaStyle={"opacity": 0.12}, showSymbol=False)
         if moment and lines:
             lines[0]["markLine"] = _rule(*moment)
         since, until = period or (None, None)

@@ -4,14 +4,15 @@ from functools import partial
 from typing import Annotated, Any, Literal
 
 import msgspec
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Path, Query, Response
 from pydantic import BaseModel, Field
 
 from cepaas.access import Right
-from cepaas.core.history import exporting, service
+from cepaas.core.history import exporting, service, surroundings
 from cepaas.core.history.filters import Wanted
+from cepaas.core.history.surroundings import Surroundings
 from cepaas.core.web.guard import Core, GuardedRoute, needs
-from cepaas.core.web.shapes import TENANT_PATH, Id, Page, Paging, Text, instant
+from cepaas.core.web.shapes import TENANT_PATH, Id, Label, Page, Paging, Text, instant
 from cepaas.store.models import StoredDeadLetter, StoredEvent
 
 router = APIRouter(prefix=TENANT_PATH, tags=["history"], route_class=GuardedRoute)
@@ -103,6 +104,23 @@ def export_events(
     documents = (event.document for event in service.every(core.database, StoredEvent, pages))
     columns = ("time", "ts", "id", "app", "version", "stream", "evidence")
     return exporting.download(f"{tenant}-events", file_format, documents, columns)
+
+
+_EventId = Annotated[Label, Path(description="An event's `id`.")]
+_Margin = Annotated[
+    int, Query(ge=0, le=surroundings.MARGIN_SECONDS_MAX, description="How far before its evidence, and after it.")
+]
+
+
+@router.get("/events/{event}", response_model=ComplexEvent, openapi_extra=needs(Right.READ))
+def get_event(tenant: Id, event: _EventId, core: Core) -> Response:
+    return Response(service.event(core.database, tenant, event).document, media_type="application/json")
+
+
+@router.get("/events/{event}/surroundings", openapi_extra=needs(Right.READ))
+def get_event_surroundings(tenant: Id, event: _EventId, core: Core, margin_seconds: _Margin = 120) -> Surroundings:
+    """Its evidence among the other readings of the same device and key: the answer to "why did it fire?"."""
+    return surroundings.of(core.database, service.event(core.database, tenant, event), margin_seconds * 1000)
 
 
 @router.get("/dead-letters", openapi_extra=needs(Right.READ))

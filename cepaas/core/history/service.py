@@ -4,37 +4,60 @@ from typing import TypeVar
 from sqlalchemy import ColumnElement, SQLColumnExpression, func, select
 
 from cepaas.core import limits
+from cepaas.core.errors import NotFound
 from cepaas.core.history.filters import Filter
-from cepaas.core.paging import Rows, Window, read_page
+from cepaas.core.paging import Rows, Window, last_of_first, read_page
 from cepaas.store import Database, history
 from cepaas.store.models import StoredDeadLetter, StoredEvent
 from cepaas.store.models.history import Recorded
 
 Row = TypeVar("Row", bound=Recorded)
 
+EVENTS_SEARCHED_MAX = 100_000  # for one page, which then ends early
+
+
+def event(database: Database, tenant: str, event_id: str) -> StoredEvent:
+    with database.read() as session:
+        found = session.scalar(select(StoredEvent).filter_by(tenant=tenant, id=event_id))
+    if found is None:
+        raise NotFound(f'there is no event "{event_id}"; it may be older than the retention')
+    if not found.stream:
+        raise NotFound(f'the event "{event_id}" has been erased')
+    return found
+
 
 def events(database: Database, tenant: str, window: Window, wanted: Filter, app: str) -> Rows[StoredEvent]:
-    """An empty `app` matches all."""
-    # Adding 0 keeps the planner to an index that is in the order of the pages.
-    conditions = [StoredEvent.tenant == tenant, history.EVENT_NOT_ERASED, *_during(StoredEvent.ts_ms + 0, wanted)]
-    if app:
-        conditions.append(StoredEvent.app == app)
-    if wanted.stream:
-        conditions.append(StoredEvent.stream == wanted.stream)
+    """An empty `app` matches all. A page may be short, or empty, and still not be the last."""
+    # One index is in the order of the pages. What it does not answer is searched for along it.
+    indexed, searched = [StoredEvent.tenant == tenant], list(_during(StoredEvent.ts_ms + 0, wanted))
     if wanted.device:
-        conditions.append(history.may_cite(wanted.device))
-    if wanted.since_ms is not None and not window.after and not window.newest_first:
-        if (first := _first_event(database, tenant, wanted)) is None:
-            return Rows([], None)
-        window = window._replace(after=first - 1)
-    return read_page(
+        searched.append(history.may_cite(wanted.device))
+    if wanted.stream:
+        indexed.append(StoredEvent.stream == wanted.stream)
+    if app and wanted.stream:
+        searched.append(StoredEvent.app + "" == app)
+    elif app:
+        indexed.append(StoredEvent.app == app)
+
+    if (moved := _start_of_period(database, tenant, window, wanted)) is None:
+        return Rows([], None)
+    window = moved
+    along = window.narrow(select(StoredEvent.serial).where(*indexed), StoredEvent.serial)
+    edge = last_of_first(database, along, EVENTS_SEARCHED_MAX) if searched else None
+    page = read_page(
         database,
         StoredEvent,
         window,
-        *conditions,
+        *indexed,
+        *searched,
+        history.EVENT_NOT_ERASED,
+        *([] if edge is None else [~window.beyond(StoredEvent.serial, edge)]),
         size_bytes=lambda event: len(event.document),
         keep=(lambda event: history.cites(event.document, wanted.device)) if wanted.device else None,
     )
+    if page.cursor is None and edge is not None and _period_goes_on(database, tenant, window, wanted, edge):
+        return Rows(page.rows, window.cursor_after(edge))
+    return page
 
 
 def dead_letters(database: Database, tenant: str, window: Window, wanted: Filter) -> Rows[StoredDeadLetter]:
@@ -64,8 +87,25 @@ def _during(ts_ms: SQLColumnExpression[int], wanted: Filter) -> Iterator[ColumnE
         yield ts_ms < wanted.until_ms
 
 
-def _first_event(database: Database, tenant: str, wanted: Filter) -> int | None:
-    """Where a period starts, from the index of times. Events on their readings' own time are stored in any order."""
-    first = select(func.min(StoredEvent.serial + 0))
+# Events on their readings' own time are stored in any order, so only the index of times knows where a period lies.
+# Adding 0 to a serial keeps the planner to that index.
+
+
+def _start_of_period(database: Database, tenant: str, window: Window, wanted: Filter) -> Window | None:
+    """The window, moved past the events that come before the period's first. None if the period has no events."""
+    if window.after or (wanted.until_ms if window.newest_first else wanted.since_ms) is None:
+        return window
+    start = func.max(StoredEvent.serial + 0) + 1 if window.newest_first else func.min(StoredEvent.serial + 0) - 1
     with database.read() as session:
-        return session.scalar(first.where(StoredEvent.tenant == tenant, *_during(StoredEvent.ts_ms, wanted)))
+        after = session.scalar(select(start).where(StoredEvent.tenant == tenant, *_during(StoredEvent.ts_ms, wanted)))
+    return None if after is None else window._replace(after=after)
+
+
+def _period_goes_on(database: Database, tenant: str, window: Window, wanted: Filter, edge: int) -> bool:
+    if not (during := list(_during(StoredEvent.ts_ms, wanted))):
+        return True
+    further = select(StoredEvent.serial).where(StoredEvent.tenant == tenant, *during)
+    order = StoredEvent.ts_ms if window.newest_first else StoredEvent.ts_ms.desc()  # the far end is the likeliest
+    with database.read() as session:
+        further = further.where(window.beyond(StoredEvent.serial + 0, edge)).order_by(order)
+        return session.scalar(further.limit(1)) is not None

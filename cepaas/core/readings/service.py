@@ -1,18 +1,22 @@
 """Finds readings in the batches of the raw history."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import msgspec
-from sqlalchemy import func, select
+from sqlalchemy import Select, func, select
 
 from cepaas.core import limits
 from cepaas.core.history.filters import Filter
-from cepaas.core.paging import Window
+from cepaas.core.paging import Window, last_of_first
 from cepaas.formats import payloads
 from cepaas.store import Database, readings
 from cepaas.store.models import now_ms
 from cepaas.store.models.history import ReadingBatch
+
+BATCHES_SEARCHED_MAX = 10_000  # for one page, which then ends early
+MESSAGES_SEARCHED_MAX = 200_000
 
 _READINGS_PER_MESSAGE = payloads.READINGS_MAX
 _READINGS_PER_BATCH = readings.BATCH_MESSAGES_MAX * _READINGS_PER_MESSAGE
@@ -35,16 +39,28 @@ class Found(NamedTuple):
     record: bytes  # as `cepaas.replay` takes it, in JSON
 
 
+@dataclass
+class Allowance:
+    """How many batches a search may pass, and how many messages it may unpack."""
+
+    batches: int
+    messages: int
+    stopped_at: int | None = None  # the position to go on from, if that was not enough
+
+
 def page(database: Database, tenant: str, window: Window, wanted: Filter) -> tuple[list[bytes], str | None]:
-    """The records, and the cursor of the next page if there is one."""
+    """The records, and the cursor of the next page if there is one. There may be one even after an empty page."""
     records: list[bytes] = []
     size_bytes, last = 0, window.after
-    for position, record in find(database, tenant, wanted, window.after, newest_first=window.newest_first):
+    allowance = Allowance(BATCHES_SEARCHED_MAX, MESSAGES_SEARCHED_MAX)
+    for position, record in find(
+        database, tenant, wanted, window.after, newest_first=window.newest_first, allowance=allowance
+    ):
         if len(records) == window.limit or size_bytes >= limits.PAGE_BYTES_MAX:
             return records, window.cursor_after(last)
         records.append(record)
         size_bytes, last = size_bytes + len(record), position
-    return records, None
+    return records, None if allowance.stopped_at is None else window.cursor_after(allowance.stopped_at)
 
 
 def recording(database: Database, tenant: str, wanted: Filter) -> Iterator[bytes]:
@@ -58,22 +74,61 @@ def recording(database: Database, tenant: str, wanted: Filter) -> Iterator[bytes
 
 
 def find(
-    database: Database, tenant: str, wanted: Filter, after: int = 0, *, newest_first: bool = False
+    database: Database,
+    tenant: str,
+    wanted: Filter,
+    after: int = 0,
+    *,
+    newest_first: bool = False,
+    allowance: Allowance | None = None,
 ) -> Iterator[Found]:
     """In the order of the log, as far as it was stored at the start. No transaction is open between two of them."""
-    low, high = (0, after or _NO_END) if newest_first else (after, _NO_END)  # both exclusive
-    step = -1 if newest_first else 1
-    serials = low // _READINGS_PER_BATCH, high // _READINGS_PER_BATCH
-    for batch in _batches(database, tenant, wanted, *serials, newest_first=newest_first):
-        messages = readings.unpack(batch)
-        for index in range(len(messages))[::step]:
-            message, start = messages[index], batch.serial * _READINGS_PER_BATCH + index * _READINGS_PER_MESSAGE
-            if not low - _READINGS_PER_MESSAGE < start < high or not _matches(message, wanted):
-                continue
-            for position, data in list(enumerate(payloads.objects(message.payload), start))[::step]:
-                if low < position < high:
-                    record = _Record(message.stream, message.ts_ms, msgspec.Raw(data), message.device)
-                    yield Found(position, _encode(record))
+    low, high = _between(after, newest_first=newest_first)
+    for start, message in messages(database, tenant, wanted, after, newest_first=newest_first, allowance=allowance):
+        numbered = enumerate(payloads.objects(message.payload), start)
+        for position, data in reversed(list(numbered)) if newest_first else numbered:
+            if low < position < high:
+                record = _Record(message.stream, message.ts_ms, msgspec.Raw(data), message.device)
+                yield Found(position, _encode(record))
+
+
+def messages(
+    database: Database,
+    tenant: str,
+    wanted: Filter,
+    after: int = 0,
+    *,
+    newest_first: bool = False,
+    allowance: Allowance | None = None,
+) -> Iterator[tuple[int, readings.Sent]]:
+    """Like `find`, but whole and unread, each with the position of its first reading."""
+    low, high = _between(after, newest_first=newest_first)
+    serials = _serials(database, tenant, wanted, (low + 1) // _READINGS_PER_BATCH, (high - 1) // _READINGS_PER_BATCH)
+    if newest_first:
+        serials = serials[::-1]
+    skips = wanted.device or wanted.stream  # otherwise every batch is unpacked, and its messages count
+    edge = _edge(database, tenant, serials, allowance.batches) if allowance and skips else None
+    if edge is not None:
+        serials = serials[: serials.index(edge) + 1]
+    for batch in _batches(database, tenant, wanted, serials):
+        unpacked = readings.unpack(batch)
+        matching = [index for index, message in enumerate(unpacked) if _matches(message, wanted)]
+        for index in matching[:: serials.step]:
+            start = batch.serial * _READINGS_PER_BATCH + index * _READINGS_PER_MESSAGE
+            if low - _READINGS_PER_MESSAGE < start < high:
+                yield start, unpacked[index]
+        if allowance:
+            allowance.messages -= len(unpacked)
+            if allowance.messages <= 0 and batch.serial != serials[-1]:
+                edge = batch.serial
+                break
+    if allowance and edge is not None:
+        allowance.stopped_at = edge * _READINGS_PER_BATCH + (0 if newest_first else _READINGS_PER_BATCH - 1)
+
+
+def _between(after: int, *, newest_first: bool) -> tuple[int, int]:
+    """The positions between which a search goes on."""
+    return (0, after or _NO_END) if newest_first else (after, _NO_END)
 
 
 def _matches(message: readings.Sent, wanted: Filter) -> bool:
@@ -85,22 +140,39 @@ def _matches(message: readings.Sent, wanted: Filter) -> bool:
     )
 
 
-def _batches(
-    database: Database, tenant: str, wanted: Filter, first: int, last: int, *, newest_first: bool
-) -> Iterator[ReadingBatch]:
-    serial = ReadingBatch.serial
+def _serials(database: Database, tenant: str, wanted: Filter, first: int, last: int) -> range:
+    """Those from `first` to `last` that the period's batches may have."""
     with database.read() as session:
-        last = min(last, session.scalar(select(func.max(serial)).where(ReadingBatch.tenant == tenant)) or 0)
+        newest = select(func.max(ReadingBatch.serial)).where(ReadingBatch.tenant == tenant)
+        last = min(last, session.scalar(newest) or 0)
         if wanted.since_ms is not None:
             first = max(first, readings.first_serial_since(session, tenant, wanted.since_ms) or last + 1)
         if wanted.until_ms is not None:
             last = min(last, readings.first_serial_since(session, tenant, wanted.until_ms) or last)
-    query = select(ReadingBatch).where(ReadingBatch.tenant == tenant, *readings.naming([wanted.device, wanted.stream]))
-    while True:
+    return range(first, last + 1)
+
+
+def _among(tenant: str, serials: range) -> Select[tuple[ReadingBatch]]:
+    """In the order of the range, which is not empty."""
+    serial = ReadingBatch.serial
+    query = select(ReadingBatch).where(
+        ReadingBatch.tenant == tenant, serial.between(*sorted((serials[0], serials[-1])))
+    )
+    return query.order_by(serial if serials.step > 0 else serial.desc())
+
+
+def _edge(database: Database, tenant: str, serials: range, count: int) -> int | None:
+    if len(serials) <= count:
+        return None
+    return last_of_first(database, _among(tenant, serials).with_only_columns(ReadingBatch.serial), count)
+
+
+def _batches(database: Database, tenant: str, wanted: Filter, serials: range) -> Iterator[ReadingBatch]:
+    named = readings.naming([wanted.device, wanted.stream])
+    while serials:
         with database.read() as session:
-            some = query.where(serial.between(first, last)).order_by(serial.desc() if newest_first else serial)
-            batches = session.scalars(some.limit(_BATCHES_PER_READ)).all()
+            batches = session.scalars(_among(tenant, serials).where(*named).limit(_BATCHES_PER_READ)).all()
         yield from batches
         if len(batches) < _BATCHES_PER_READ:
             return
-        first, last = (first, batches[-1].serial - 1) if newest_first else (batches[-1].serial + 1, last)
+        serials = serials[serials.index(batches[-1].serial) + 1 :]
