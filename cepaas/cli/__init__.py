@@ -7,6 +7,7 @@ import typer
 import cepaas
 from cepaas.cli.backup import backup, restore
 from cepaas.cli.check import check
+from cepaas.cli.dashboards import dashboards
 from cepaas.cli.demo import demo
 from cepaas.cli.explain import explain
 from cepaas.cli.remote import WithRemoteCommands
@@ -21,7 +22,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo, serve, backup, restore, check, explain, run):
+for command in (demo, serve, backup, restore, dashboards, check, explain, run):
     app.command()(command)
 
 

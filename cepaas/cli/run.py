@@ -24,26 +24,29 @@ _READ_BYTES = 64 * 1024
 _SAMPLE_SECONDS = 0.002
 _EXIT_CLOSED_PIPE = 141  # what a shell reports for SIGPIPE
 
+Stream = Annotated[str | None, typer.Option(metavar="NAME", help="The stream that flat rows go into.")]
+TimeColumn = Annotated[str | None, typer.Option(metavar="COLUMN", help="The column or key with each row's time.")]
+Unit = Annotated[TimeUnit | None, typer.Option(case_sensitive=False, help="The unit of times that are numbers.")]
+Zone = Annotated[
+    str | None, typer.Option(metavar="ZONE", help="The zone of times that name none, if not UTC: Europe/Madrid.")
+]
+Order = Annotated[DateOrder | None, typer.Option(case_sensitive=False, help="What a date such as 01/02/2025 means.")]
+Decimal = Annotated[
+    DecimalMark | None, typer.Option(case_sensitive=False, help="The decimal mark, for numbers such as 1,234.")
+]
+
 
 def run(
     path: AppPath,
     file: Annotated[
         str, typer.Argument(metavar="FILE", help="JSON Lines of records, a CSV or flat JSON; - is standard input.")
     ],
-    stream: Annotated[str | None, typer.Option(metavar="NAME", help="The stream that flat rows go into.")] = None,
-    time: Annotated[str | None, typer.Option(metavar="COLUMN", help="The column or key with each row's time.")] = None,
-    time_unit: Annotated[
-        TimeUnit | None, typer.Option(case_sensitive=False, help="The unit of times that are numbers.")
-    ] = None,
-    timezone: Annotated[
-        str | None, typer.Option(metavar="ZONE", help="The zone of times that name none, if not UTC: Europe/Madrid.")
-    ] = None,
-    date_order: Annotated[
-        DateOrder | None, typer.Option(case_sensitive=False, help="What a date such as 01/02/2025 means.")
-    ] = None,
-    decimal: Annotated[
-        DecimalMark | None, typer.Option(case_sensitive=False, help="The decimal mark, for numbers such as 1,234.")
-    ] = None,
+    stream: Stream = None,
+    time: TimeColumn = None,
+    time_unit: Unit = None,
+    timezone: Zone = None,
+    date_order: Order = None,
+    decimal: Decimal = None,
     evidence: Annotated[bool, typer.Option("--evidence", help="Add the readings behind each output.")] = False,
     counts: Annotated[
         bool, typer.Option("--report", help="At the end, say what each query took, made and holds, step by step.")

@@ -45,7 +45,10 @@ _MENU = {
     ),
 }
 _PART_OF = {"new-query": "queries", "templates": "queries", "events": "history"}
-_SERVER_MENU = (Section("tenants", "Tenants", "domain", "operate"),)
+_SERVER_MENU = (
+    Section("tenants", "Tenants", "domain", "operate"),
+    Section("server-audit", "Server's log", "fact_check", "operate"),
+)
 
 
 def page(path: str, title: str) -> Callable[[Builder], Builder]:

@@ -23,6 +23,7 @@ from cepaas.core.device_credentials import routes as device_credentials
 from cepaas.core.devices import routes as devices
 from cepaas.core.enrollment import routes as enrollment
 from cepaas.core.erasure import routes as erasure
+from cepaas.core.gauges import routes as gauges
 from cepaas.core.history import routes as history
 from cepaas.core.oauth import routes as oauth
 from cepaas.core.operations import routes as operations
@@ -73,6 +74,7 @@ _RESOURCES = (
     readings,
     retention,
     erasure,
+    gauges,
     operations,
 )
 _ROUTERS = [each for module in _RESOURCES for each in vars(module).values() if isinstance(each, APIRouter)]

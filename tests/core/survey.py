@@ -14,6 +14,7 @@ from urllib.parse import urlencode
 from sqlalchemy import select
 
 from cepaas.core.application import create_application
+from cepaas.pipeline.outputs import ComplexEvent, Document, Timing
 from cepaas.settings import Settings
 from cepaas.store import history
 from cepaas.store.models import Base, now_ms
@@ -184,9 +185,15 @@ class FullWard(Ward):
         return self.sample(schema)
 
     def rows(self):
-        """All that the database and the log hold of it, but for the audit log."""
-        tables = [table for table in Base.metadata.sorted_tables if "tenant" in table.c and table.name != "audit"]
-        queries = {each.name: select(each).filter_by(tenant=self.id).order_by(*each.primary_key) for each in tables}
+        """All that the database and the log hold of it, but for the audit log and what housekeeping changes."""
+        skipped = ("audit", "dead_letters", "storage_use")
+        tables = [table for table in Base.metadata.sorted_tables if "tenant" in table.c and table.name not in skipped]
+        queries = {
+            each.name: select(*(column for column in each.c if column.name != "swept"))
+            .where(each.c.tenant == self.id)
+            .order_by(*each.primary_key)
+            for each in tables
+        }
         with self.core.database.read() as session:
             rows = {name: session.execute(query).all() for name, query in queries.items()}
         return rows | {"log": self.log()}
@@ -195,6 +202,24 @@ class FullWard(Ward):
         collection = thing.rpartition("/")[0]
         if collection == f"{T}/alarms":
             return raise_alarm(self, self.word())
+        if collection == f"{T}/events":
+            name = self.word()
+            document = Document(
+                id=name,
+                tenant=self.id,
+                app=name,
+                version=1,
+                stream=name,
+                ts=0,
+                data={},
+                evidence=[],
+                timing=Timing(None, None, 0),
+            )
+            history.append(
+                self.core.database,
+                [history.ComplexEvent(name, self.id, name, name, 0, ComplexEvent.of(document).json(0))],
+            )
+            return name
         if collection == f"{T}/streams":  # one comes to be when something is sent to it
             return self.word()
         if collection == f"{T}/dead-letters":

@@ -21,7 +21,7 @@ commands = new_commands("Deploy, roll back, pause and remove a tenant's apps.")
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _DURATION = re.compile(r"([0-9]{1,9}) *(s|sec|second|m|min|minute|h|hour|d|day|w|week)(?:(?<=[a-z]{2})s)?")
 
-_Name = Annotated[str | None, typer.Option(help="By default, the file's name without its ending.")]
+AppName = Annotated[str | None, typer.Option(help="By default, the file's name without its ending.")]
 
 
 @commands.command("list")
@@ -35,7 +35,7 @@ def list_apps(tenant: Tenant = None, as_json: Json = False) -> None:
 @commands.command()
 def deploy(
     path: AppPath,
-    name: _Name = None,
+    name: AppName = None,
     lifetime: Annotated[
         str | None, typer.Option(metavar="TIME", help="Stop by itself after this long, such as 90min, 12h or 7d.")
     ] = None,
@@ -46,16 +46,16 @@ def deploy(
     source = read_source(path)
     body = {"source": source, "lifetime_seconds": None if lifetime is None else _seconds(lifetime)}
     with in_tenant(tenant) as api:
-        app = _compiled(path, source, lambda: api.send("PUT", "apps", path.stem if name is None else name, body=body))
+        app = compiled(path, source, lambda: api.send("PUT", "apps", path.stem if name is None else name, body=body))
     _show_outcome(app, as_json)
 
 
 @commands.command()
-def check(path: AppPath, name: _Name = None, tenant: Tenant = None, as_json: Json = False) -> None:
+def check(path: AppPath, name: AppName = None, tenant: Tenant = None, as_json: Json = False) -> None:
     """Say what deploying this file would do, beside the tenant's other apps, and do nothing."""
     source, app = read_source(path), path.stem if name is None else name
     with in_tenant(tenant) as api:
-        checked = _compiled(path, source, lambda: api.post("apps", app, "check", source=source))
+        checked = compiled(path, source, lambda: api.post("apps", app, "check", source=source))
     fields = ("inputs", "outputs", "exports")
     show(checked if as_json else {field: checked[field] for field in fields} | checked["queries"], as_json)
 
@@ -111,7 +111,7 @@ def rollback(
         if version is None and not (version := api.get("apps", name)["version"] - 1):
             raise ClientError(f'the app "{name}" has only one version')
         app = api.post("apps", name, "rollback", version=version)
-    for each in app["warnings"]:
+    for each in app.get("warnings", ()):
         say(f"warning: line {each['line']}, column {each['column']}: {each['message']}")
     _show_outcome(app, as_json)
 
@@ -141,7 +141,7 @@ def remove(name: str, tenant: Tenant = None, yes: Yes = False) -> None:
     say(f"Removed the app {name}.")
 
 
-def _compiled(path: Path, source: str, send: Callable[[], Any]) -> Any:
+def compiled(path: Path, source: str, send: Callable[[], Any]) -> Any:
     """The server's answer about a source. Its faults and warnings are shown as a compiler would show them."""
     try:
         app = send()
@@ -151,7 +151,7 @@ def _compiled(path: Path, source: str, send: Callable[[], Any]) -> Any:
             raise
         message = plain(str(refusal).removeprefix(f"line {line}, column {column}: "))
         fail(describe(path, source, "error", Advice(message, line, column, refusal.problem["code"])))
-    for each in app["warnings"]:
+    for each in app.get("warnings", ()):
         advice = Advice(plain(each["message"]), each["line"], each["column"], each["code"])
         typer.echo(describe(path, source, "warning", advice), err=True)
     return app

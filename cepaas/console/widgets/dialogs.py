@@ -48,7 +48,7 @@ def form(
 
     async def send() -> None:
         try:
-            await submit({field.name: _value(field, made) for field, made in zip(fields, inputs, strict=True)})
+            await submit({field.name: value_of(field, made) for field, made in zip(fields, inputs, strict=True)})
         except Refused as refusal:
             problem.text, problem.visible = str(refusal), True
         else:
@@ -112,7 +112,7 @@ def control(field: Field) -> ValueElement[Any]:
     return made.props("hide-bottom-space")
 
 
-def _value(field: Field, made: ValueElement[Any]) -> Any:
+def value_of(field: Field, made: ValueElement[Any]) -> Any:
     value = made.value.strip() if field.kind == "text" and isinstance(made.value, str) else made.value
     if value in (None, ""):
         if field.required:
