@@ -5,9 +5,11 @@ import threading
 
 from sqlalchemy.exc import SQLAlchemyError
 
+from cepaas import metrics
 from cepaas.core.context import Context
 from cepaas.core.gauges.queries import QuerySeries
 from cepaas.core.operations import health
+from cepaas.store import alarms
 
 DATABASE_SECONDS_MAX = 2.0
 
@@ -32,4 +34,8 @@ class Gauges:
 
     def _read_database(self) -> None:
         with contextlib.suppress(SQLAlchemyError):  # /readyz and the log say so already
+            with self._context.database.read() as session:
+                counts = alarms.count_open(session)
+            for severity, gauge in metrics.alarms_open.items():
+                gauge.set(counts.get(severity, 0))
             self.queries.refresh(self._context.database)
