@@ -44,7 +44,7 @@ class Scheduler:
         governor: Governor,
         stops: Stops,
         mirror: Mirror,
-        activity: Activity | None = None,
+        activity: Activity,
     ) -> None:
         self._queue = queue
         self._outbox = outbox
@@ -52,7 +52,7 @@ class Scheduler:
         self._governor = governor
         self._stops = stops
         self._mirror = mirror
-        self._activity = activity or Activity(mirror._database)
+        self._activity = activity
         self._tenants: dict[str, _Tenant] = {}
         self._behind: dict[str, _Tenant] = {}  # those with records left to read
         self._halted: set[str] = set()

@@ -1,0 +1,147 @@
+"""What could not be used, and a second try for it."""
+
+import time
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from nicegui import ui
+
+from cepaas.console import addresses
+from cepaas.console.api import Json, Refused
+from cepaas.console.frame import page
+from cepaas.console.session import Session
+from cepaas.console.widgets import blocks, dialogs, words
+from cepaas.console.widgets.dialogs import Field
+from cepaas.console.widgets.listing import Cell, Column, Listing, RowAction
+
+PAYLOAD_CHARACTERS_MAX = 20_000  # shown, or offered for editing
+
+
+@page("/t/{tenant}/dead-letters", "Dead letters")
+async def dead_letters(session: Session, device: str = "", stream: str = "") -> None:
+    wanted = {"device": device, "stream": stream}
+
+    async def fetch(**place: object) -> Json:
+        found: Json = await session.api.get("dead-letters", **wanted, order="newest", **place)
+        return found
+
+    async def narrow() -> None:
+        wanted.update({name: (field.value or "").strip() for name, field in fields.items()})
+        ui.navigate.history.replace(addresses.ROOT + session.link("dead-letters", **wanted))
+        await listing.restart()
+
+    def export(file_format: str) -> None:
+        ui.download.from_url(session.export_link("dead-letters", **wanted, format=file_format))
+
+    def none() -> None:
+        if any(wanted.values()):
+            blocks.empty("search_off", "None match", "Give a device's or a stream's whole name, or clear the filters.")
+        else:
+            blocks.empty("task_alt", "No dead letters", "A message that cannot be used is kept here, with the reason.")
+
+    with blocks.heading("Dead letters", "Messages that were stored but could not be used, and faults in queries."):
+        blocks.button("Export CSV", partial(export, "csv"), icon="download")
+        blocks.button("JSON Lines", partial(export, "jsonl"), icon="download")
+    with ui.row().classes("gap-3"):
+        fields = {
+            name: ui.input(name.capitalize(), value=value, on_change=narrow).props("clearable debounce=300")
+            for name, value in wanted.items()
+        }
+    listing: Listing = await Listing(
+        fetch,
+        [
+            Column("Arrived", partial(_when, session)),
+            Column("From", partial(_origin, session)),
+            Column("Reason and payload", _reason, "wrap w-full !max-w-0"),
+            Column("", lambda letter: Cell("retried", tone="good") if letter["retried"] else None),
+        ],
+        none,
+        actions=[
+            RowAction("Open", partial(_open, session)),
+            RowAction(
+                "Retry",
+                lambda letter: _ask_to_retry(session, letter, listing.refresh),
+                lambda letter: session.may("manage") and _can_be_retried(letter),
+            ),
+        ],
+        rows_per_page=25,
+    ).start()
+
+
+def _when(session: Session, letter: Json) -> str:
+    return session.time(letter["ts"])
+
+
+def _origin(session: Session, letter: Json) -> Cell:
+    stream = letter["stream"] or ""
+    if letter["device"]:
+        return Cell(letter["device"], session.link("devices", letter["device"]), note=stream)
+    return Cell(stream or letter["app"] or "")
+
+
+def _reason(letter: Json) -> Cell:
+    return Cell(f"{letter['app']}: {letter['reason']}" if letter["app"] else letter["reason"], note=letter["payload"])
+
+
+def _can_be_retried(letter: Json) -> bool:
+    return not letter["retried"] and any(letter[part] for part in ("payload", "stream", "device"))
+
+
+def _open(session: Session, letter: Json) -> None:
+    payload = letter["payload"]
+    with dialogs.dialog("Dead letter", wide=True) as shown:
+        blocks.notice(letter["reason"], "warn")
+        blocks.facts(
+            {
+                "Arrived": session.time(letter["ts"], precise=True),
+                "Device": letter["device"],
+                "Stream": letter["stream"],
+                "Only for query": letter["app"],
+                "Retried": letter["retried"] and f"{session.time(letter['retried'])} by {letter['retried_by']}",
+                "Id": letter["id"],
+            }
+        )
+        if payload:
+            ui.label("Payload, in Base64" if letter["payload_encoding"] == "base64" else "Payload").classes("soft")
+            shape = "mono whitespace-pre-wrap max-h-80 overflow-auto m-0 p-3 rounded-lg bg-[var(--raised)]"
+            blocks.text("pre", payload[:PAYLOAD_CHARACTERS_MAX]).classes(shape).props("tabindex=0")
+        if len(payload) > PAYLOAD_CHARACTERS_MAX:
+            ui.label(f"This is the start of {len(payload):,} characters. An export has them all.").classes("soft")
+        blocks.button("Close", shown.close).classes("self-end")
+
+
+def _ask_to_retry(session: Session, letter: Json, refresh: Callable[[], Awaitable[None]]) -> None:
+    async def retry(values: Json) -> None:
+        if values.get("payload") == editable:
+            values["payload"] = None
+        try:
+            done = await session.api.post("dead-letters", letter["id"], "retry", body=values)
+        except Refused as refusal:
+            if refusal.problem.get("code") == "old-reading":
+                detail = (
+                    f'this message arrived {_age(letter)} ago. To retry it all the same, switch on "{as_new.label}"'
+                )
+                raise Refused(refusal.status, {"detail": detail}) from None
+            raise
+        blocks.say(f"Given to {words.count(len(done['apps']), 'query', 'queries')}.")
+        await refresh()
+
+    fits = letter["payload_encoding"] == "utf-8" and len(letter["payload"]) <= PAYLOAD_CHARACTERS_MAX
+    editable = letter["payload"] if fits else None
+    as_new = Field("as_new", "Take it as happening now", kind="switch")
+    fields = [
+        Field("stream", "Stream", letter["stream"]),
+        Field("payload", "Payload", editable, "lines", hint="" if fits else "Empty sends the original.", required=fits),
+        as_new,
+    ]
+    whom = f'only to query "{letter["app"]}"' if letter["app"] else "to the queries that read the stream"
+    sender = f", as from {letter['device']}" if letter["device"] else ""
+    about = (
+        f"It goes {whom}{sender}. It arrived {_age(letter)} ago, but a query that runs on arrival time takes it as "
+        "happening now, and may raise an alarm."
+    )
+    dialogs.form("Retry this dead letter", fields, retry, "Retry", about=about)
+
+
+def _age(letter: Json) -> str:
+    return words.duration(max(1000, time.time() * 1000 - letter["ts"]))
