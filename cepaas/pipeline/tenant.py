@@ -8,6 +8,7 @@ import msgspec
 
 from cepaas.engine import QueryReport
 from cepaas.language import links
+from cepaas.pipeline.alarms import Unheard
 from cepaas.pipeline.deployment import GRACE_MS, Deployment, DeploymentState, Stop
 from cepaas.pipeline.outputs import ComplexEvent, DeadLetter, Erased, Output, Point, Stopped, digest, server_event
 from cepaas.pipeline.router import Fault, Router, Tally
@@ -78,6 +79,10 @@ class Pipeline:
     def due_ms(self) -> int:
         """The earliest time at which `advance` has work."""
         return self._router.due_ms
+
+    @property
+    def in_outage(self) -> bool:
+        return self._outage_since_ms is not None
 
     def snapshot(self) -> PipelineState:
         self._router.settle()
@@ -292,7 +297,9 @@ class Pipeline:
         self._outage_since_ms = None if outage.ended else since_ms
         if outage.ended:
             data = {"start": since_ms, "end": end_ms, "duration": end_ms - since_ms}
-            yield server_event(self.tenant, OUTAGES_STREAM, digest(self.tenant, since_ms), end_ms, data, self._now_us())
+            name = digest(self.tenant, since_ms)
+            event = server_event(self.tenant, OUTAGES_STREAM, name, end_ms, data, self._now_us())
+            yield event._replace(alarming=Unheard(since_ms, end_ms, GRACE_MS))
             yield from self._announce(OUTAGES_STREAM, data, offset, ingested_us)
 
     def _suspension(self, record: Suspend, offset: int, ingested_us: int) -> Iterator[Output]:
