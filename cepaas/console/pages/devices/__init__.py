@@ -1,0 +1,1 @@
+"""The fleet, the ways to add to it, and one device."""
