@@ -26,6 +26,7 @@ async def identify(shared: Shared, peer: Peer, connect: Connect) -> Principal:
         shown = "the certificate is unknown" if certificate else "the user name or password is wrong"
         detail = f"{shown}, revoked, expired or suspended"
         peer.audit(Action.CONNECT, found.device and f"devices/{found.device}", detail, found.tenant)
+        shared.refusals.losses.refused(found.tenant, found.device, f"the broker did not let it connect: {detail}")
         raise Refused(Refusal.BAD_CREDENTIALS, detail)
 
     peer.principal = found

@@ -192,6 +192,9 @@ class Client:
         (metrics.connections_dropped if self._accepted else metrics.connections_refused).inc()
         if refusal is Refusal.BAD_CERTIFICATE:
             self._peer.audit(Action.CONNECT, None, detail)
+        if (principal := self._peer.principal) and refusal is not Refusal.KEEP_ALIVE:
+            reason = f"the broker {'hung up' if self._accepted else 'did not let it connect'}: {detail}"
+            self._shared.refusals.losses.refused(principal.tenant, principal.device, reason)
         self._farewell = self._say(refusal, detail)
         self._end(_REASON_BY_REFUSAL.get(refusal, Reason.REFUSED))
 

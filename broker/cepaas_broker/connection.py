@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Coroutine, Iterator
 from typing import Any, Protocol, cast
 
+from cepaas import metrics
 from cepaas.queue import QueueError
 from cepaas_broker.channel import BadCertificate, Broken, Channel, Entrance, Origin
 from cepaas_broker.limits import Limits
@@ -14,6 +15,7 @@ from cepaas_broker.wire.packets import Packet, Refusal, Refused, Unreadable
 
 LAST_REPLIES_WAIT_S = 5.0
 LINGER_S = 1.0
+_BYTES_IN, _BYTES_OUT = metrics.client_bytes["broker", "in"], metrics.client_bytes["broker", "out"]
 
 Wait = Coroutine[Any, Any, None]
 
@@ -86,13 +88,14 @@ class Connection(asyncio.Protocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
         address, *_ = transport.get_extra_info("peername") or ("::",)  # a peer that has already gone has none
-        self._channel = Channel(self._entrance, self._limits, address, self._transport.write)
+        self._channel = Channel(self._entrance, self._limits, address, self._write)
         timeout_s = self._limits.connect_timeout_s
         self._set_timer(timeout_s, self._receiver.refuse, Refusal.CONNECT_TIMEOUT, "CONNECT took too long")
         self._receiver.on_open()
 
     def data_received(self, data: bytes) -> None:
         arrived_us = time.time_ns() // 1000
+        _BYTES_IN.inc(len(data))
         if not self._receiving:
             return
         if packets := self._unwrap(data) if self._channel.layers else self._framer.feed(data):
@@ -174,6 +177,10 @@ class Connection(asyncio.Protocol):
     def abort(self) -> None:
         self._sending = False
         self._transport.abort()
+
+    def _write(self, data: bytes) -> None:
+        _BYTES_OUT.inc(len(data))
+        self._transport.write(data)
 
     def _unwrap(self, data: bytes) -> list[Packet]:
         unsent_bytes = self._transport.get_write_buffer_size()

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from cepaas import metrics
 from cepaas.store import Database, history
+from cepaas_broker import delays
 from cepaas_broker.listening import Listener
 from cepaas_broker.sessions import Sessions
 
@@ -54,4 +55,5 @@ class EventFeed:
                 await asyncio.sleep(0)
                 slice_ends_s = time.monotonic() + _SLICE_S
         metrics.events_published.inc(len(events))
+        delays.observe(events)
         return bool(events)

@@ -29,9 +29,11 @@ log = logging.getLogger(__name__)
 
 
 Job = Callable[["Context"], Awaitable[None]]
-_Unwanted = tuple[type[Listed], ColumnElement[bool]]
+Unwanted = tuple[type[Listed], ColumnElement[bool]]
+Finder = Callable[[Session, str], list[Unwanted]]
 _jobs: list[tuple[str, Job, float]] = []
 _expiring: list[tuple[type[Listed], Callable[[], ColumnElement[bool]]]] = []
+_expiring_by_tenant: list[Finder] = []
 
 
 def job(what: str, every_seconds: float) -> Callable[[Job], Job]:
@@ -47,6 +49,12 @@ def job(what: str, every_seconds: float) -> Callable[[Job], Job]:
 def expire(model: type[Listed], unwanted: Callable[[], ColumnElement[bool]]) -> None:
     """Have `prune` delete the rows that meet a condition, which is made afresh each time."""
     _expiring.append((model, unwanted))
+
+
+def expire_by_tenant(find: Finder) -> Finder:
+    """Have `prune` ask the decorated function what to delete of each tenant."""
+    _expiring_by_tenant.append(find)
+    return find
 
 
 async def in_steps(step: Callable[[], bool], steps_max: int | None = None) -> None:
@@ -92,10 +100,10 @@ async def prune(database: Database) -> None:
         await in_steps(partial(_delete_some, database, model, unwanted))
 
 
-def _unwanted(database: Database) -> list[_Unwanted]:
+def _unwanted(database: Database) -> list[Unwanted]:
     # Readings that were in the log when a tenant was deleted may still add to its history, so this is never finished.
     deleted = erasures.DELETED_TENANTS
-    unwanted: list[_Unwanted] = [
+    unwanted: list[Unwanted] = [
         (Credential, Credential.expires_ms <= now_ms()),
         (Throttle, Throttle.forgiven_ms <= now_ms() - _THROTTLE_GRACE_MS),
         (AuditEntry, AuditEntry.tenant.in_(deleted)),
@@ -106,19 +114,21 @@ def _unwanted(database: Database) -> list[_Unwanted]:
     with database.read() as session:
         for tenant in [None, *session.scalars(select(Tenant.id).where(Tenant.deleted_ms.is_(None)))]:
             audited = AuditEntry.tenant == tenant
-            unwanted += _oldest(
+            unwanted += oldest(
                 session, AuditEntry, audited & ~AuditEntry.refused, limits.AUDITED_CHANGES_PER_TENANT_MAX
             )
-            unwanted += _oldest(
+            unwanted += oldest(
                 session, AuditEntry, audited & AuditEntry.refused, limits.AUDITED_REFUSALS_PER_TENANT_MAX
             )
-            unwanted += _oldest(
+            unwanted += oldest(
                 session, StoredDeadLetter, StoredDeadLetter.tenant == tenant, limits.DEAD_LETTERS_PER_TENANT_MAX
             )
+            if tenant is not None:
+                unwanted += [each for find in _expiring_by_tenant for each in find(session, tenant)]
     return unwanted
 
 
-def _oldest(session: Session, model: type[Listed], among: ColumnElement[bool], keep: int) -> list[_Unwanted]:
+def oldest(session: Session, model: type[Listed], among: ColumnElement[bool], keep: int) -> list[Unwanted]:
     """Those beyond the newest `keep`, if there are any."""
     last = session.scalar(select(model.serial).where(among).order_by(model.serial.desc()).offset(keep).limit(1))
     return [] if last is None else [(model, among & (model.serial <= last))]

@@ -5,6 +5,7 @@ from operator import attrgetter
 
 from cepaas.engine import Backfill, Event, Runtime
 from cepaas.engine.evidence import END, EVIDENCE_MAX
+from cepaas.pipeline.alarms import Alarming, Rules
 from cepaas.pipeline.outputs import Document, Evidence, Timing, digest
 from cepaas.queue.records import Deploy
 
@@ -17,10 +18,12 @@ class Describer:
         self._tenant = tenant
         self._deploy = deploy
         self._prefixes: dict[str, str] = {}
+        self._rules: Rules | None = None
 
     def describe(self, runtime: Runtime, outputs: list[Event], detected_us: int) -> list[Document]:
         documents = []
         data, deploy = runtime.data, self._deploy
+        rules = self._rules = self._rules or Rules(runtime.app)
         for output in outputs:
             stream, ts_ms = output[0], output[1]
             raw_events, cut = runtime.evidence(output)
@@ -44,7 +47,15 @@ class Describer:
                     timing=Timing(arrived_us, ingested_us, detected_us),
                 )
             )
+            if stream in rules.by_stream:
+                documents[-1].alarming = self._alarming(rules, documents[-1], _heard_ms(runtime, ts_ms, raw_events))
         return documents
+
+    def _alarming(self, rules: Rules, event: Document, heard_ms: int) -> Alarming:
+        devices = frozenset(each.device for each in event.evidence if each.device is not None)
+        signals = rules.signals(event.stream, event.ts, heard_ms, event.data)
+        cited = tuple(signal._replace(event=event.id, devices=devices) for signal in signals)
+        return Alarming((self._deploy.sequence, *self.counts[event.stream]), event.version, event.backfill, cited)
 
     def _next_id(self, stream: str, ts_ms: int) -> str:
         highest_ms, ordinal = self.counts.get(stream, (ts_ms, 0))
@@ -56,6 +67,14 @@ class Describer:
             self._prefixes[stream] = digest(self._tenant, deploy.app, deploy.version, deploy.sequence, stream)
         # A stream's ids ascend, which keeps the history's index cheap to write.
         return f"{self._prefixes[stream]}-{highest_ms}-{ordinal}"
+
+
+def _heard_ms(runtime: Runtime, ts_ms: int, raw_events: list[Event]) -> int:
+    """About when the log brought an event about, told in a way that does not depend on batching."""
+    if (event_time := runtime.app.event_time) is None:
+        return ts_ms
+    arrivals_ms = (raw[2][1] // 1000 for raw in raw_events if raw[2][1] is not None)
+    return max([ts_ms, *arrivals_ms]) + event_time.lateness_ms
 
 
 def _with_imported(evidence: list[Evidence], cut: bool, raw_events: list[Event]) -> tuple[list[Evidence], bool]:

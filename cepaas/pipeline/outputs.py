@@ -5,6 +5,8 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 
+from cepaas.pipeline.alarms import Alarming, Unheard
+
 SERVER_APP = "_server"  # no tenant's app can have this name
 
 _encode = msgspec.json.Encoder().encode
@@ -38,6 +40,7 @@ class Document(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     evidence: list[Evidence]
     evidence_truncated: bool = False
     backfill: bool = False
+    alarming: Alarming | None = None  # never shown
     timing: Timing  # last, so that `notified` can be added to the finished text
 
 
@@ -48,10 +51,13 @@ class ComplexEvent(NamedTuple):
     ts_ms: int
     timing: Timing
     head: bytes  # the JSON, up to where `notified` goes
+    alarming: Alarming | Unheard | None = None  # what it means to alarms, if anything
 
     @classmethod
     def of(cls, document: Document) -> "ComplexEvent":
-        return cls(document.id, document.app, document.stream, document.ts, document.timing, _encode(document)[:-2])
+        alarming = document.alarming
+        head = _encode(msgspec.structs.replace(document, alarming=None) if alarming else document)[:-2]
+        return cls(document.id, document.app, document.stream, document.ts, document.timing, head, alarming)
 
     def json(self, notified_us: int) -> bytes:
         return b'%b,"notified":%d}}' % (self.head, notified_us)
@@ -117,6 +123,6 @@ def server_event(tenant: str, stream: str, name: str, ts_ms: int, data: dict[str
     )
 
 
-def digest(*parts: str | int) -> str:
+def digest(*parts: str | int | None) -> str:
     """A short name for these parts, the same in every process and release."""
     return hashlib.blake2b(_encode(parts), digest_size=10).hexdigest()

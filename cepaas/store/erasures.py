@@ -12,26 +12,29 @@ from sqlalchemy.orm import Session
 from cepaas.store import history, quotas, readings
 from cepaas.store.database import Database
 from cepaas.store.models import StoredDeadLetter, StoredEvent, Tenant, now_ms
-from cepaas.store.models.history import Erasure, ReadingBatch
+from cepaas.store.models.alarms import StoredAlarm
+from cepaas.store.models.history import Erasure, ReadingBatch, Recorded
 from cepaas.store.quotas import Kind
 
 DELETED_TENANTS = select(Tenant.id).where(Tenant.deleted_ms.is_not(None))
+ALARMS = "alarms"  # in `Erasure.until`, beside the kinds of history
 
 _BYTES_PER_STEP = 256 * 1024  # less than for a deletion, since readings are unpacked and packed again
 
 
 def last_serials(session: Session, tenant: str) -> dict[str, int]:
+    models: dict[str, type[Recorded | StoredAlarm]] = {kind.name: kind.model for kind in quotas.KINDS}
     return {
-        kind.name: session.scalar(select(func.max(kind.model.serial)).where(kind.model.tenant == tenant)) or 0
-        for kind in quotas.KINDS
+        name: session.scalar(select(func.max(model.serial)).where(model.tenant == tenant)) or 0
+        for name, model in {**models, ALARMS: StoredAlarm}.items()
     }
 
 
-def mark_reached(database: Database, tenant: str, sequence: int) -> None:
+def mark_reached(session: Session, tenant: str, sequence: int) -> Erasure | None:
     """Only the first time counts: when the log is replayed, the history already holds what came later."""
-    with database.write() as session:
-        if erasure := session.scalar(_unreached(tenant, sequence)):
-            erasure.until, erasure.reached_ms = last_serials(session, tenant), now_ms()
+    if erasure := session.scalar(_unreached(tenant, sequence)):
+        erasure.until, erasure.reached_ms = last_serials(session, tenant), now_ms()
+    return erasure
 
 
 def is_reached(database: Database, tenant: str, sequence: int) -> bool:
@@ -71,7 +74,8 @@ def _may_concern(kind: Kind, device: str) -> ColumnElement[bool]:
 def blank(session: Session, kind: Kind, serials: Sequence[int], device: str | None) -> None:
     """Take a device's data, or with None anybody's, out of these rows."""
     if kind is quotas.EVENTS:
-        quotas.rewrite(session, kind, {serial: {"app": "", "stream": "", "document": b""} for serial in serials})
+        nameless = {"app": "", "stream": "", "devices": None, "document": b""}
+        quotas.rewrite(session, kind, dict.fromkeys(serials, nameless))
     elif kind is quotas.DEAD_LETTERS:
         nothing = {"device": None, "stream": None, "app": None, "reason": "", "payload": b""}
         quotas.rewrite(session, kind, dict.fromkeys(serials, nothing))

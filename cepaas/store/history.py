@@ -4,15 +4,16 @@ The history is also the worker's outbox: the broker publishes what it finds here
 same document, and neither sees one that a crash could take back.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import msgspec
 from sqlalchemy import ColumnElement, Connection, bindparam, func, select
+from sqlalchemy.orm import Session
 
 from cepaas.store.database import Database
 from cepaas.store.models import StoredDeadLetter, StoredEvent, now_ms
-from cepaas.store.searching import holds
+from cepaas.store.searching import checksums, holds
 
 TAIL_BYTES_MAX = 8 * 1024 * 1024
 ROWS_PER_FETCH = 100  # PostgreSQL would otherwise send all of them, however large, before the first is weighed
@@ -28,6 +29,9 @@ class ComplexEvent(NamedTuple):
     stream: str
     ts_ms: int
     document: bytes  # the finished JSON
+
+
+_EVENT_COLUMNS = (*ComplexEvent._fields, "devices")
 
 
 class DeadLetter(NamedTuple):
@@ -48,21 +52,38 @@ class TailedEvent(NamedTuple):
     document: bytes
 
 
-def append(database: Database, events: Sequence[ComplexEvent], dead_letters: Sequence[DeadLetter] = ()) -> None:
-    """Store all of them or none. One whose id is already stored is skipped, and the first version stands."""
+def append(
+    database: Database,
+    events: Sequence[ComplexEvent],
+    dead_letters: Sequence[DeadLetter] = (),
+    then: Callable[[Session], None] | None = None,
+) -> None:
+    """Store all of them, and what `then` writes, or none. One whose id is already stored is skipped."""
     if not events and not dead_letters:
         return
+    rows = _with_devices(events)
     letters = [_storable(letter) for letter in dead_letters]
     # Under the lock, serials become visible in order, so a reader's cursor never passes a row that is yet to commit.
     with database.write(history=True) as session:
-        _insert_new(session.connection(), StoredEvent.__tablename__, events)
-        _insert_new(session.connection(), StoredDeadLetter.__tablename__, letters)
+        _insert_new(session.connection(), StoredEvent.__tablename__, _EVENT_COLUMNS, rows)
+        _insert_new(session.connection(), StoredDeadLetter.__tablename__, DeadLetter._fields, letters)
+        if then:
+            then(session)
 
 
-def _insert_new(connection: Connection, table: str, rows: Sequence[ComplexEvent] | Sequence[DeadLetter]) -> None:
+def add(session: Session, events: Sequence[ComplexEvent]) -> None:
+    """Within a transaction that has the history's turn."""
+    _insert_new(session.connection(), StoredEvent.__tablename__, _EVENT_COLUMNS, _with_devices(events))
+
+
+def _with_devices(events: Sequence[ComplexEvent]) -> list[tuple[object, ...]]:
+    return [(*event, checksums(_cited_devices(event.document))) for event in events]
+
+
+def _insert_new(connection: Connection, table: str, fields: Sequence[str], rows: Sequence[tuple[object, ...]]) -> None:
     """Every alarm waits for this, and having SQLAlchemy build it and bind the rows takes longer than running it."""
     if rows:
-        columns = (*rows[0]._fields, "stored_ms")
+        columns = (*fields, "stored_ms")
         places = ", ".join(["?" if connection.dialect.paramstyle == "qmark" else "%s"] * len(columns))
         statement = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({places}) ON CONFLICT DO NOTHING"
         stored_ms = now_ms()
@@ -123,4 +144,11 @@ def may_cite(device: str) -> ColumnElement[bool]:
 
 
 def cites(document: bytes, device: str) -> bool:
-    return any(reading.device == device for reading in _decode_citing(document).evidence)
+    return device in _cited_devices(document)
+
+
+def _cited_devices(document: bytes) -> set[str]:
+    try:
+        return {reading.device for reading in _decode_citing(document).evidence if reading.device}
+    except (msgspec.DecodeError, RecursionError):  # an index is no reason to refuse an event
+        return set()

@@ -6,8 +6,11 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
 from sqlalchemy.exc import SQLAlchemyError
+from sqlalchemy.orm import Session
 
 from cepaas import metrics
+from cepaas.alarms import erasing, following
+from cepaas.alarms.quiet import QuietWatch
 from cepaas.pipeline.outputs import ComplexEvent, DeadLetter, Erased, Output
 from cepaas.store import Database, erasures, history
 from cepaas.worker.last_readings import LastReadings
@@ -33,6 +36,8 @@ class Outbox:
         self._database = database
         self._on_events = on_events
         self._raw = RawHistory(database)
+        self._quiet = QuietWatch(database, on_events)
+        self._alarming: dict[str, list[ComplexEvent]] = {}  # those of the events that alarms follow, by tenant
         self._events: list[tuple[str, ComplexEvent]] = []
         self._letters: list[history.DeadLetter] = []
         self._held_bytes = 0
@@ -43,12 +48,14 @@ class Outbox:
             if isinstance(output, ComplexEvent):
                 self._events.append((tenant, output))
                 self._held_bytes += len(output.head) + OUTPUT_OVERHEAD_BYTES
+                if output.alarming:
+                    self._alarming.setdefault(tenant, []).append(output)
             elif isinstance(output, DeadLetter):
                 self._add_letter(tenant, output)
             elif isinstance(output, Erased):
                 self._deleted = None  # every deletion of a tenant comes with an erasure
                 self.flush_all()
-                self.insist(partial(erasures.mark_reached, self._database, tenant, output.sequence))
+                self.insist(partial(erasing.reach, self._database, tenant, output.sequence))
             if self._held_bytes >= HELD_BYTES_MAX:
                 self.flush()
 
@@ -71,7 +78,7 @@ class Outbox:
                 metrics.cep_latency.observe(max(0, event.timing.detected - event.timing.ingested) / 1e6)
         metrics.complex_events.inc(len(self._events))
         metrics.dead_letters.inc(len(self._letters))
-        self._events, self._letters, self._held_bytes = [], [], 0
+        self._events, self._alarming, self._letters, self._held_bytes = [], {}, [], 0
 
     def flush_all(self) -> None:
         """The readings too, which come second so that no alarm waits for its own."""
@@ -82,6 +89,11 @@ class Outbox:
         if self._raw.is_due:
             self.flush_all()
         self.last_readings.save_if_due()
+
+    def clear_quiet_alarms(self, clock_ms: int, is_current: Callable[[str], bool]) -> None:
+        """`is_current` says whether a tenant's pipeline has given all its outputs up to this time."""
+        self.flush()
+        self.insist(partial(self._quiet.pass_time, clock_ms, is_current))
 
     def insist(self, write: Callable[[], None]) -> None:
         """Repeat a write until the database takes it."""
@@ -117,4 +129,9 @@ class Outbox:
             for tenant, event in self._events
             if tenant not in deleted
         ]
-        history.append(self._database, events, [letter for letter in self._letters if letter.tenant not in deleted])
+        letters = [letter for letter in self._letters if letter.tenant not in deleted]
+        history.append(self._database, events, letters, self._follow_alarms)
+
+    def _follow_alarms(self, session: Session) -> None:
+        for tenant in self._alarming.keys() - self._deleted_tenants():
+            self._quiet.expect(tenant, following.follow(session, tenant, self._alarming[tenant]))

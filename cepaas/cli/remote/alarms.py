@@ -1,8 +1,105 @@
+"""`cepaas alarms`."""
+
+from typing import Annotated
+
 import typer
 
-commands = typer.Typer(help="Open alarms, and what to do about them.")
+from cepaas.cli.remote.common import Json, Tenant, in_tenant, new_commands
+from cepaas.cli.remote.output import show, show_all
+from cepaas.client import ClientError
+
+commands = new_commands("Open alarms, and what to do about them.")
+
+Id = Annotated[str, typer.Argument(metavar="ID")]
 
 
-@commands.callback()
-def alarms() -> None:
-    pass
+@commands.command("list")
+def list_alarms(
+    state: Annotated[str, typer.Option(help="Or active, acknowledged, snoozed, cleared or all.")] = "open",
+    severity: Annotated[str | None, typer.Option(help="info, warning or critical.")] = None,
+    app: str | None = None,
+    key: str | None = None,
+    assignee: Annotated[str | None, typer.Option(metavar="USER")] = None,
+    tenant: Tenant = None,
+    as_json: Json = False,
+) -> None:
+    """List the open alarms, oldest first."""
+    with in_tenant(tenant) as api:
+        wanted = None if state == "all" else state
+        alarms = api.items("alarms", state=wanted, severity=severity, app=app, key=key, assignee=assignee)
+        show_all(alarms, as_json, "id", "severity", "state", "title", "key", "count", "raised", "assignee")
+
+
+@commands.command()
+def counts(tenant: Tenant = None, as_json: Json = False) -> None:
+    """Count the open alarms, by severity and state."""
+    with in_tenant(tenant) as api:
+        counted = api.get("alarm-counts")
+        if as_json:
+            show(counted, as_json)
+        else:
+            rows = [{"severity": severity, **row} for severity, row in counted["by_severity_and_state"].items()]
+            show_all(rows, as_json, "severity", *counted["by_state"])
+
+
+@commands.command("show")
+def show_alarm(alarm: Id, tenant: Tenant = None, as_json: Json = False) -> None:
+    """Show an alarm."""
+    with in_tenant(tenant) as api:
+        show(api.get("alarms", alarm), as_json)
+
+
+@commands.command()
+def changes(alarm: Id, tenant: Tenant = None, as_json: Json = False) -> None:
+    """List what has happened to an alarm, with who did it and when."""
+    with in_tenant(tenant) as api:
+        timeline = api.items("alarms", alarm, "changes")
+        show_all(timeline, as_json, "at", "kind", "by", "reason", "assignee", "until", "text")
+
+
+@commands.command()
+def acknowledge(alarm: Id, tenant: Tenant = None, as_json: Json = False) -> None:
+    """Answer an alarm. It stays open, and stops escalating."""
+    with in_tenant(tenant) as api:
+        show(api.post("alarms", alarm, "acknowledge"), as_json)
+
+
+@commands.command()
+def assign(
+    alarm: Id,
+    user: Annotated[str, typer.Argument(help='"" leaves it with nobody.')],
+    tenant: Tenant = None,
+    as_json: Json = False,
+) -> None:
+    """Give an alarm to a user. It escalates all the same until it is acknowledged."""
+    with in_tenant(tenant) as api:
+        show(api.send("POST", "alarms", alarm, "assign", body={"user": user or None}), as_json)
+
+
+@commands.command()
+def comment(alarm: Id, text: str, tenant: Tenant = None, as_json: Json = False) -> None:
+    """Add a comment to an alarm's timeline."""
+    with in_tenant(tenant) as api:
+        show(api.post("alarms", alarm, "comments", text=text), as_json)
+
+
+@commands.command()
+def snooze(
+    alarm: Id,
+    minutes: Annotated[int | None, typer.Option(min=1)] = None,
+    until: Annotated[str | None, typer.Option(metavar="TIME", help="ISO 8601, with a zone.")] = None,
+    tenant: Tenant = None,
+    as_json: Json = False,
+) -> None:
+    """Put an alarm off. It then escalates, unless it has been acknowledged or cleared."""
+    with in_tenant(tenant) as api:
+        if (minutes is None) == (until is None):
+            raise ClientError("give either --minutes or --until")
+        show(api.post("alarms", alarm, "snooze", seconds=minutes and minutes * 60, until=until), as_json)
+
+
+@commands.command()
+def clear(alarm: Id, tenant: Tenant = None, as_json: Json = False) -> None:
+    """Close an alarm. The next event with its key raises a new one."""
+    with in_tenant(tenant) as api:
+        show(api.post("alarms", alarm, "clear"), as_json)

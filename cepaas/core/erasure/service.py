@@ -5,13 +5,14 @@ from functools import partial
 
 from sqlalchemy import func, select
 
+from cepaas.alarms import erasing
 from cepaas.core import housekeeping
 from cepaas.core.context import Context
 from cepaas.core.erasure import requests
 from cepaas.core.errors import LimitReached, NotFound
 from cepaas.core.paging import Rows, Window, read_page
 from cepaas.core.tenants import service as tenants
-from cepaas.store import Database, erasures, quotas
+from cepaas.store import Database, backtests, erasures, quotas
 from cepaas.store.models import now_ms
 from cepaas.store.models.history import Erasure
 
@@ -49,6 +50,7 @@ def page(database: Database, tenant: str, window: Window) -> Rows[Erasure]:
 async def sweep(context: Context) -> None:
     database = context.database
     for erasure in await asyncio.to_thread(_unfinished, database):
+        await housekeeping.in_steps(partial(erasing.sweep_some, database, erasure), _STEPS_PER_TURN)
         if _next_kind(erasure):
             await housekeeping.in_steps(partial(_sweep_some, database, erasure.serial), _STEPS_PER_TURN)
     await asyncio.to_thread(_finish, database)
@@ -78,8 +80,17 @@ def _sweep_some(database: Database, serial: int) -> bool:
 
 
 def _finish(database: Database) -> None:
-    swept = [each.serial for each in _unfinished(database) if each.reached_ms and not _next_kind(each)]
-    if swept and database.scrub():
+    swept = {
+        each.serial: each.tenant
+        for each in _unfinished(database)
+        if each.reached_ms and not _next_kind(each) and not erasing.any_left(database, each)
+    }
+    if not swept:
+        return
+    with database.write() as session:  # one that began during the sweep may have read what that had yet to reach
+        for tenant in set(swept.values()):
+            backtests.erase(session, tenant)
+    if database.scrub():
         with database.write() as session:
             for erasure in session.scalars(select(Erasure).where(Erasure.serial.in_(swept))):
                 erasure.finished_ms = now_ms()

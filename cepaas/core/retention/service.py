@@ -6,6 +6,7 @@ from functools import partial
 from itertools import takewhile
 
 from sqlalchemy import select
+from sqlalchemy.orm import Session
 
 from cepaas.core import housekeeping
 from cepaas.core.context import Context
@@ -53,6 +54,11 @@ def _cutoff_ms(tenant: Tenant, retention: Retention | None, kind: quotas.Kind) -
 
 
 _SETTINGS = select(Tenant, Retention).outerjoin(Retention, Retention.tenant == Tenant.id)
+
+
+def events_cutoff_ms(session: Session, tenant: str) -> int:
+    owner, retention = session.execute(_SETTINGS.where(Tenant.id == tenant)).one()
+    return _cutoff_ms(owner, retention, quotas.EVENTS)
 
 
 def _overdue(database: Database) -> list[tuple[str, quotas.Kind]]:

@@ -85,7 +85,10 @@ class PatternScope:
         if owner:
             return self._read(self._number(owner), index, owner, name)
         is_event = any(label.name == name.text for label in self.labels)
-        if null_check and (index or is_event):
+        # A step's own event cannot be null in its filter, so there its name means an attribute that shares it.
+        own = None if self.own is None else self.labels[self.own]
+        is_own_attribute = own is not None and own.name == name.text and name.text in own.stream.names
+        if null_check and (index or (is_event and not is_own_attribute)):
             return self._read(self._number(name), index, name, None)
         if index or (is_event and not self._having(name)):
             raise name.at.error("invalid", f'"{name.text}" is an event; add an attribute, as in "{name.text}[0].value"')

@@ -60,6 +60,9 @@ class StoredAlarm(Listed):
     cleared_reason: Mapped[Reason | None] = mapped_column(Text)
 
 
+IS_OPEN = StoredAlarm.cleared_ms.is_(None)
+
+
 class AlarmChange(Listed):
     __tablename__ = "alarm_changes"
     __table_args__ = (Index(None, "alarm", "serial"), NEVER_REUSE_SERIALS)

@@ -1,0 +1,62 @@
+"""An erasure takes the alarms that it leaves with no event, and all that was said and published about them."""
+
+from sqlalchemy import ColumnElement, Text, cast, delete, func, select
+from sqlalchemy.orm import Session
+
+from cepaas.alarms import limits
+from cepaas.alarms.timeline import Timeline, changing
+from cepaas.store import Database, erasures, quotas
+from cepaas.store.models import StoredEvent
+from cepaas.store.models.alarms import IS_OPEN, AlarmChange, StoredAlarm
+from cepaas.store.models.history import Erasure
+
+
+def reach(database: Database, tenant: str, sequence: int) -> None:
+    """The engine has come to the erasure. A later event must raise a new alarm, and not count in one that is to go."""
+    with changing(database) as timeline:
+        if erasure := erasures.mark_reached(timeline.session, tenant, sequence):
+            _close(timeline, _covered(erasure))
+
+
+def sweep_some(database: Database, erasure: Erasure) -> bool:
+    """Says whether it found any."""
+    with database.read() as session:
+        query = select(StoredAlarm.serial).where(_covered(erasure)).limit(limits.ALARMS_PER_STEP)
+        serials = session.scalars(query).all()
+    if not serials:
+        return False
+    chosen = StoredAlarm.serial.in_(serials) & _covered(erasure)
+    with changing(database) as timeline:
+        _close(timeline, chosen)
+    with database.write() as session:  # the storage totals belong to this kind of transaction
+        _delete(session, erasure.tenant, chosen)
+    return True
+
+
+def any_left(database: Database, erasure: Erasure) -> bool:
+    with database.read() as session:
+        return session.scalar(select(StoredAlarm.serial).where(_covered(erasure)).limit(1)) is not None
+
+
+def _covered(erasure: Erasure) -> ColumnElement[bool]:
+    earlier = (StoredAlarm.tenant == erasure.tenant) & (StoredAlarm.serial <= erasure.until[erasures.ALARMS])
+    if erasure.device is None:
+        return earlier
+    # SQLite's LIKE ignores case, and ids do not. They hold nothing that JSON would escape.
+    devices = cast(StoredAlarm.devices, Text)
+    return earlier & (func.replace(devices, f'"{erasure.device}"', "") != devices)
+
+
+def _close(timeline: Timeline, condition: ColumnElement[bool]) -> None:
+    for alarm in timeline.session.scalars(select(StoredAlarm).where(condition, IS_OPEN)).all():
+        timeline.clear(alarm, "erased", timeline.now_ms)
+
+
+def _delete(session: Session, tenant: str, condition: ColumnElement[bool]) -> None:
+    # Locked first, so that no comment slips in between reading their changes and deleting them.
+    alarms = session.scalars(select(StoredAlarm.id).where(condition).with_for_update()).all()
+    published = StoredEvent.id.in_(select(AlarmChange.id).where(AlarmChange.alarm.in_(alarms)))
+    serials = session.scalars(select(StoredEvent.serial).where(StoredEvent.tenant == tenant, published)).all()
+    for start in range(0, len(serials), quotas.ROWS_PER_STEP):
+        erasures.blank(session, quotas.EVENTS, serials[start : start + quotas.ROWS_PER_STEP], None)
+    session.execute(delete(StoredAlarm).where(StoredAlarm.id.in_(alarms)))

@@ -1,0 +1,150 @@
+"""Folds events into the stored alarms, in the transaction that stores the events. A crash keeps both or neither."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
+
+from cepaas.alarms import limits
+from cepaas.alarms.timeline import Timeline
+from cepaas.pipeline.alarms import Alarming, Episode, Key, Signal, Unheard, fold
+from cepaas.pipeline.outputs import ComplexEvent, digest
+from cepaas.store.models.alarms import IS_OPEN, AlarmMark, StoredAlarm
+
+_SLOTS_PER_QUERY = 500
+
+
+def follow(session: Session, tenant: str, events: Sequence[ComplexEvent]) -> int | None:
+    """Take in those that are new. Returns a time before which none of the alarms that it touched goes quiet."""
+    fresh = _unseen(session, tenant, events)
+    follower = _Follower(Timeline(session), tenant)
+    follower.load(
+        _slot(event.app, signal)
+        for event in fresh
+        if isinstance(event.alarming, Alarming)
+        for signal in event.alarming.signals
+    )
+    for event in fresh:
+        if isinstance(event.alarming, Alarming):
+            for signal in event.alarming.signals:
+                follower.take(event.app, event.alarming, signal)
+        elif event.alarming:
+            follower.postpone(event.alarming)
+    return follower.finish()
+
+
+def _unseen(session: Session, tenant: str, events: Sequence[ComplexEvent]) -> list[ComplexEvent]:
+    """Leave out what a replay of the log makes again, and move the marks past the rest."""
+    query = select(AlarmMark).where(AlarmMark.tenant == tenant, AlarmMark.app.in_({event.app for event in events}))
+    marks = {(mark.app, mark.stream): mark for mark in session.scalars(query)}
+    fresh = []
+    for event in events:
+        assert event.alarming
+        if (mark := marks.get((event.app, event.stream))) is None:
+            mark = marks[event.app, event.stream] = AlarmMark(
+                tenant=tenant, app=event.app, stream=event.stream, position=[]
+            )
+            session.add(mark)
+        if (position := list(event.alarming.position)) > mark.position:
+            mark.position = position
+            fresh.append(event)
+    return fresh
+
+
+class _Follower:
+    def __init__(self, timeline: Timeline, tenant: str) -> None:
+        self._timeline = timeline
+        self._session = timeline.session
+        self._tenant = tenant
+        self._by_slot: dict[str, StoredAlarm | None] = {}
+        self._open: Counter[tuple[str, str]] | None = None  # by app and stream; counted once there is one to raise
+
+    def load(self, slots: Iterable[str]) -> None:
+        wanted = list(set(slots) - self._by_slot.keys())
+        for start in range(0, len(wanted), _SLOTS_PER_QUERY):
+            some = wanted[start : start + _SLOTS_PER_QUERY]
+            query = select(StoredAlarm).where(StoredAlarm.tenant == self._tenant, StoredAlarm.slot.in_(some))
+            found = {alarm.slot: alarm for alarm in self._session.scalars(query)}
+            self._by_slot |= {slot: found.get(slot) for slot in some}
+
+    def take(self, app: str, alarming: Alarming, signal: Signal) -> None:
+        slot = _slot(app, signal)
+        if not signal.clears and self._by_slot[slot] is None and not self._has_room(app, signal):
+            signal = signal._replace(key=())  # all such keys share one alarm, so that somebody still hears
+            slot = _slot(app, signal)
+            self.load([slot])
+        alarm = self._by_slot[slot]
+        step = fold(alarm and _episode(alarm), signal)
+        if alarm and step.ending:
+            self._timeline.clear(alarm, step.ending.reason, step.ending.at_ms, event=step.ending.event)
+            self._set(slot, alarm, is_open=False)
+        if step.raised:
+            alarm = self._new(slot, app, alarming, signal)
+        if alarm and step.episode:
+            _update(alarm, step.episode)
+            if step.raised:
+                self._set(slot, alarm, is_open=True)
+                self._timeline.open(alarm)
+
+    def postpone(self, outage: Unheard) -> None:
+        waiting = select(StoredAlarm).where(StoredAlarm.tenant == self._tenant, StoredAlarm.quiet_ms.is_not(None))
+        for alarm in self._session.scalars(waiting):
+            alarm.quiet_ms = alarm.quiet_ms and outage.postponed(alarm.quiet_ms)
+
+    def finish(self) -> int | None:
+        self._timeline.save()
+        return min((alarm.quiet_ms for alarm in self._by_slot.values() if alarm and alarm.quiet_ms), default=None)
+
+    def _has_room(self, app: str, signal: Signal) -> bool:
+        if self._open is None:
+            rule = StoredAlarm.app, StoredAlarm.stream
+            query = select(*rule, func.count()).where(StoredAlarm.tenant == self._tenant, IS_OPEN)
+            self._open = Counter({(row[0], row[1]): row[2] for row in self._session.execute(query.group_by(*rule))})
+        has_room = self._open[app, signal.rule.stream] < limits.OPEN_PER_RULE_MAX
+        return has_room and self._open.total() < limits.OPEN_PER_TENANT_MAX
+
+    def _set(self, slot: str, alarm: StoredAlarm, is_open: bool) -> None:
+        self._by_slot[slot] = alarm if is_open else None
+        if self._open is not None:
+            self._open[alarm.app, alarm.stream] += 1 if is_open else -1
+
+    def _new(self, slot: str, app: str, alarming: Alarming, signal: Signal) -> StoredAlarm:
+        rule = signal.rule
+        return StoredAlarm(
+            id=digest(self._tenant, signal.event),
+            tenant=self._tenant,
+            slot=slot,
+            app=app,
+            version=alarming.version,
+            stream=rule.stream,
+            key=_shown(signal.key),
+            title=rule.title,
+            severity=rule.severity,
+            backfill=alarming.backfill,
+            overflow=not signal.key,
+            escalate_after_ms=rule.escalate_after_ms,
+            first_event=signal.event,
+            raised_ms=signal.ts_ms,
+        )
+
+
+def _slot(app: str, signal: Signal) -> str:
+    return digest(app, signal.rule.stream, *signal.key)
+
+
+def _shown(key: Key) -> str | None:
+    """Only for people to read: the slot tells keys apart by all of their values. A text column takes no NUL."""
+    if all(value is None for value in key):
+        return None
+    text = " / ".join("null" if value is None else value for value in key).replace("\0", "\\0")
+    return text if len(text) <= limits.KEY_CHARACTERS_MAX else text[: limits.KEY_CHARACTERS_MAX - 1] + "…"
+
+
+def _episode(alarm: StoredAlarm) -> Episode:
+    return Episode(alarm.count - 1, alarm.latest_event, alarm.latest_ms, alarm.quiet_ms, frozenset(alarm.devices))
+
+
+def _update(alarm: StoredAlarm, episode: Episode) -> None:
+    alarm.count, alarm.latest_event, alarm.latest_ms = episode.repeats + 1, episode.latest_event, episode.latest_ms
+    alarm.quiet_ms, alarm.devices = episode.quiet_ms, sorted(episode.devices)
