@@ -1,0 +1,95 @@
+"""The tab that shows an app at work: a graph with live counts, and a list of the queries if there are many."""
+
+from collections.abc import Callable
+from functools import partial
+
+from nicegui import ui
+
+from cepaas.console.api import Json
+from cepaas.console.pages.queries.flow import QUERIES_DRAWN_MAX, Flow
+from cepaas.console.session import Session
+from cepaas.console.widgets import blocks, live
+from cepaas.console.widgets.listing import Cell, Column, Listing, RowAction
+
+QUERIES_PER_PAGE = 20
+
+
+class _Graph(ui.element, component="graph.js"):
+    def __init__(self) -> None:
+        super().__init__()
+        self.props["picture"] = Flow([]).picture([])
+
+
+class GraphTab:
+    def __init__(self, session: Session, name: str, go_to_line: Callable[[int], object]) -> None:
+        self._session = session
+        self._fetch_figures = partial(session.api.get, "apps", name, "figures")
+        self._go_to_line = go_to_line
+        self._flow = Flow([])
+        self._focus: int | None = None
+
+    async def start(self) -> None:
+        with blocks.panel("Graph") as actions:
+            with actions:
+                self._measured = ui.label().classes("soft")
+            self._nothing = blocks.empty("account_tree", "Nothing to draw yet", "Queries show here once they run.")
+            self._partial = blocks.notice("")
+            self._graph = _Graph().on("line", lambda event: self._go_to_line(event.args))
+        with ui.element().classes("w-full") as self._all, blocks.panel("All queries") as actions:
+            with actions:
+                self._search = ui.input("Find by name or stream", on_change=lambda: self._listing.restart())
+                self._search.props("debounce=300")
+            self._listing = await self._list().start(seconds=None)
+        await live.kept(self._load, self._show, seconds=2)
+
+    async def _load(self) -> Json:
+        figures: Json = await self._fetch_figures()
+        self._flow = Flow(figures["queries"])
+        if len(self._flow.queries) > QUERIES_DRAWN_MAX:
+            await self._listing.refresh()
+        return figures
+
+    def _show(self, figures: Json) -> None:
+        when = self._session.time(figures["measured"])
+        self._measured.text = when and f"Version {figures['version']}, last counted at {when}"
+        self._draw()
+
+    def _draw(self) -> None:
+        drawn, total = self._flow.around(self._focus), len(self._flow.queries)
+        self._graph.props["picture"] = self._flow.picture(drawn, self._focus)
+        self._graph.visible, self._nothing.visible = bool(drawn), not drawn
+        self._partial.visible = self._all.visible = total > QUERIES_DRAWN_MAX
+        self._partial.text = f"This is {len(drawn)} of {total:,} queries. Choose another in the list below."
+
+    def _list(self) -> Listing:
+        def number(title: str, field: str) -> Column:
+            return Column(title, lambda query: f"{query[field]:,}", "number")
+
+        return Listing(
+            self._page,
+            [
+                Column("Query", lambda query: Cell(query["name"], note=f"{query['kind']} · line {query['line']}")),
+                number("In", "events_in"),
+                number("Out", "events_out"),
+                number("Held", "held"),
+                Column("Why it has not fired", lambda query: self._flow.verdict(query), "wrap"),
+            ],
+            lambda: blocks.empty("search_off", "No query matches", "Try a part of its name, or of a stream's."),
+            key=lambda query: query["number"],
+            actions=[RowAction("Show in graph", self._centre)],
+            rows_per_page=QUERIES_PER_PAGE,
+        )
+
+    async def _page(self, cursor: str | None, limit: int) -> Json:
+        wanted, start = (self._search.value or "").strip().casefold(), int(cursor or 0)
+        found = [
+            {**query, "number": number}
+            for number, query in self._flow.queries.items()
+            if any(wanted in name.casefold() for name in (query["name"], query["writes"], *query["reads"]))
+        ]
+        return {"items": found[start : start + limit], "next": str(start + limit) if found[start + limit :] else None}
+
+    def _centre(self, query: Json) -> None:
+        self._focus = query["number"]
+        self._draw()
+        self._graph.run_method("reveal")

@@ -1,0 +1,67 @@
+"""The list of a tenant's apps, which the console calls queries."""
+
+from collections.abc import Callable
+from typing import Any
+
+from nicegui import ui
+
+from cepaas.console.api import Json
+from cepaas.console.frame import page
+from cepaas.console.pages.queries.look import STATE_TONES
+from cepaas.console.session import Session
+from cepaas.console.widgets import blocks
+from cepaas.console.widgets.listing import Cell, Column, Listing
+
+
+@page("/t/{tenant}/queries", "Queries")
+async def queries(session: Session) -> None:
+    def wanted() -> str:
+        return (search.value or "").strip()
+
+    async def fetch(**window: Any) -> Any:
+        return await session.api.get("apps", q=wanted(), counts=True, **window)
+
+    def empty() -> None:
+        if wanted():
+            blocks.empty("search_off", "No query matches", "Try a shorter part of its name.")
+        elif session.may("manage"):
+            blocks.empty(
+                "account_tree", "No queries yet", "Start from a template, such as a fall or a leak, or write one."
+            )
+        else:
+            blocks.empty("account_tree", "No queries yet", "They show here once an admin has deployed one.")
+
+    with blocks.heading("Queries", "The rules that turn readings into events and alarms."):
+        search = ui.input("Find by name", on_change=lambda: listing.restart()).props("debounce=300 maxlength=64")
+        if session.may("manage"):
+            blocks.button("From a template", lambda: ui.navigate.to(session.link("templates")), icon="library_books")
+            blocks.button("New query", lambda: ui.navigate.to(session.link("new-query")), icon="add", primary=True)
+    listing = await Listing(
+        fetch,
+        [
+            Column("Query", lambda app: Cell(app["name"], session.link("queries", app["name"]), note=_streams(app))),
+            Column("State", lambda app: Cell(app["state"], tone=STATE_TONES[app["state"]], note=_why(session, app))),
+            Column("Version", lambda app: app["version"], "number"),
+            Column("Events made", _count("events_out"), "number"),
+            Column("Held", _count("held"), "number"),
+            Column("Changed", lambda app: session.time(app["updated"])),
+        ],
+        empty,
+        key=lambda app: app["name"],
+    ).start()
+
+
+def _streams(app: Json) -> str:
+    return " → ".join(filter(None, (", ".join(app["inputs"]), ", ".join(app["outputs"]))))
+
+
+def _why(session: Session, app: Json) -> str:
+    if app["state"] == "suspended":
+        return app["reason"] or ""
+    return (
+        f"{'since' if app['state'] == 'expired' else 'ends'} {session.time(app['expires'])}" if app["expires"] else ""
+    )
+
+
+def _count(field: str) -> Callable[[Json], str]:
+    return lambda app: f"{app['counts'][field]:,}" if app["counts"] else ""

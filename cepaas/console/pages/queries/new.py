@@ -1,0 +1,31 @@
+"""The editor for an app that is not deployed yet: blank, or filled in from a template."""
+
+from nicegui import ui
+
+from cepaas.console.api import Json, Refused
+from cepaas.console.frame import page
+from cepaas.console.pages.queries import languages, look
+from cepaas.console.pages.queries.workbench import Workbench
+from cepaas.console.session import Session
+from cepaas.console.widgets import blocks
+
+
+@page("/t/{tenant}/new-query", "New query")
+async def new_query(session: Session, template: str | None = None, language: str = languages.DEFAULT) -> None:
+    async def deployed(app: Json) -> None:
+        bench.editor.forget_draft()
+        ui.navigate.to(session.link("queries", app["name"], tab="graph"))
+
+    if not session.may("manage"):
+        raise Refused(403, {"detail": "only admins write queries"})
+    start = {"name": "", "language": language, "source": languages.of(language).starter}
+    if template:
+        parameters = {
+            name: value for name, value in ui.context.client.request.query_params.items() if name != "template"
+        }
+        start |= await session.api.get("templates", template, "source", **parameters)
+    look.add_stylesheet()
+    about = "It is checked as you type. Nothing runs until you deploy it."
+    with blocks.heading("New query", about, back=("Queries", session.link("queries"))):
+        blocks.button("Templates", lambda: ui.navigate.to(session.link("templates")), icon="library_books")
+    bench = await Workbench(session, start, deployed).start()
