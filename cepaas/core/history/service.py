@@ -10,6 +10,7 @@ from cepaas.core.paging import Rows, Window, last_of_first, read_page
 from cepaas.store import Database, history
 from cepaas.store.models import StoredDeadLetter, StoredEvent
 from cepaas.store.models.history import Recorded
+from cepaas.store.searching import checksums, holds
 
 Row = TypeVar("Row", bound=Recorded)
 
@@ -31,7 +32,7 @@ def events(database: Database, tenant: str, window: Window, wanted: Filter, app:
     # One index is in the order of the pages. What it does not answer is searched for along it.
     indexed, searched = [StoredEvent.tenant == tenant], list(_during(StoredEvent.ts_ms + 0, wanted))
     if wanted.device:
-        searched.append(history.may_cite(wanted.device))
+        searched.append(holds(StoredEvent.devices, checksums([wanted.device])))
     if wanted.stream:
         indexed.append(StoredEvent.stream == wanted.stream)
     if app and wanted.stream:

@@ -1,0 +1,1 @@
+"""Complex events and raw readings, and the page of one event."""
