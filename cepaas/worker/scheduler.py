@@ -93,6 +93,7 @@ class Scheduler:
             self._report_apps()
         self._record_stops()
         self._outbox.flush()
+        self._outbox.clear_quiet_alarms(self._clock_us // 1000, self._is_current)
         self._outbox.save_if_due()
         for name in self._mirror.due():
             with self._isolated(name):
@@ -111,6 +112,10 @@ class Scheduler:
         # A restart makes again only what follows the checkpoint, so all that precedes it must be in the history.
         self._outbox.flush_all()
         self._saver.start(leave_out=self._stops.unrecorded)
+
+    def _is_current(self, name: str) -> bool:
+        """Whether a tenant's silence up to the log's clock is known to be real."""
+        return name in self._tenants and name not in self._behind and not self._tenants[name].pipeline.in_outage
 
     def _restore(self, name: str, end: int) -> _Tenant:
         pipeline = Pipeline(name, now_us, self._saver.checkpoints.load(name), self._governor.watch_for(name))

@@ -40,7 +40,6 @@ def check_readiness(core: Core) -> Health:
 @router.get("/metrics", response_class=PlainTextResponse, openapi_extra=needs(Right.READ_METRICS))
 def read_metrics(core: Core) -> PlainTextResponse:
     """All roles' metrics, as Prometheus text."""
-    health.set_gauges(core.settings, core.valve)
     return PlainTextResponse(exposition.render(core.settings), media_type=exposition.CONTENT_TYPE)
 
 
