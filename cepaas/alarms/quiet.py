@@ -1,5 +1,6 @@
 """Clears the alarms whose `clearAfter` has passed. Only the engine knows that no repeat waits in the log."""
 
+import math
 from collections.abc import Callable
 
 from sqlalchemy import func, select
@@ -17,20 +18,25 @@ class QuietWatch:
         self._database = database
         self._on_change = on_change
         self._due_ms: dict[str, int] = {}  # by tenant; never too late, but a repeat makes it too early
+        self._earliest_ms = math.inf
         self._is_loaded = False
 
     def expect(self, tenant: str, quiet_ms: int | None) -> None:
         if quiet_ms is not None:
             self._due_ms[tenant] = min(quiet_ms, self._due_ms.get(tenant, quiet_ms))
+            self._earliest_ms = min(quiet_ms, self._earliest_ms)
 
     def pass_time(self, clock_ms: int, is_current: Callable[[str], bool]) -> None:
         """`is_current` says whether all of a tenant's events up to this time are in the history."""
         if not self._is_loaded:
             self._load()
+        if clock_ms < self._earliest_ms:
+            return
         for tenant in [name for name, due_ms in self._due_ms.items() if due_ms <= clock_ms and is_current(name)]:
             next_ms = self._clear_some(tenant, clock_ms)
             del self._due_ms[tenant]
             self.expect(tenant, next_ms)
+        self._earliest_ms = min(self._due_ms.values(), default=math.inf)
 
     def _load(self) -> None:
         query = select(StoredAlarm.tenant, func.min(StoredAlarm.quiet_ms)).group_by(StoredAlarm.tenant)

@@ -110,7 +110,8 @@ class Timeline:
     def _publish(self, alarm: StoredAlarm, entry: Entry) -> str:
         alarm.changes += 1
         alarm.changed_ms = self.now_ms
-        name = change_id(alarm)
+        # With the time, since after a restore from a backup the same number may go to another change.
+        name = f"{alarm.id}-{alarm.changes}-{entry.at_ms}"
         data = {**describe_entry(entry), "alarm": describe(alarm)}
         event = server_event(alarm.tenant, CHANGES_STREAM, name, entry.at_ms, data, self.now_ms * 1000)
         document = event.json(event.timing.detected)
@@ -124,11 +125,6 @@ def changing(database: Database) -> Iterator[Timeline]:
         timeline = Timeline(session)
         yield timeline
         timeline.save()
-
-
-def change_id(alarm: StoredAlarm) -> str:
-    """Of its latest change."""
-    return f"{alarm.id}-{alarm.changes}"
 
 
 def describe(alarm: StoredAlarm) -> dict[str, Any]:

@@ -1,6 +1,9 @@
 """A tenant's engine, a batch at a time and on a clock of the test's, beside a core in this process."""
 
 import json
+import re
+from datetime import datetime
+from pathlib import Path
 
 from cepaas.pipeline import Pipeline
 from cepaas.queue import Batch, Deploy, Message
@@ -70,3 +73,28 @@ def raise_alarm(ward, patient="p1", options=""):
     engine = Engine(ward)
     engine.feed(Deploy(1, at_us(0), f"of-{patient}", 1, "siddhi", app(options)), reading(1, 85, patient))
     return ward.items("/alarms", key=patient)[-1]["id"]
+
+
+def documented_apps():
+    """The threshold, the hysteresis and the sustained threshold, as the manual has them."""
+    return re.findall(r"```sql\n(.*?)```", (Path(__file__).parents[2] / "docs/alarms.md").read_text(), re.DOTALL)
+
+
+def seconds(instant):
+    return instant and datetime.fromisoformat(instant).timestamp() - START_MS / 1000
+
+
+def summary(ward, **filters):
+    """Each alarm's key and count, when it was raised and cleared, and why."""
+    return [
+        (each["key"], each["count"], seconds(each["raised"]), seconds(each["cleared"]), each["cleared_reason"])
+        for each in ward.items("/alarms", **filters)
+    ]
+
+
+def published(ward):
+    return [event["data"] for event in ward.items("/events", stream="AlarmChanges")]
+
+
+def work(ward, job):
+    ward.core.client.portal.call(job, ward.core.client.app.state.context)

@@ -8,7 +8,7 @@ from sqlalchemy.orm import Session
 
 from cepaas.access import RIGHTS, Right, Role
 from cepaas.alarms import limits
-from cepaas.alarms.timeline import Timeline, change_id, changing
+from cepaas.alarms.timeline import Timeline, changing
 from cepaas.core.context import Context
 from cepaas.core.errors import Conflict, Invalid, LimitReached, NotFound
 from cepaas.core.paging import Rows, Window, read_page
@@ -85,8 +85,8 @@ def comment(core: Context, tenant: str, name: str, actor: str, text: str) -> Ala
         _require_room(alarm)
         timeline.comment(alarm, actor, text)
         timeline.save()
-        made = select(AlarmChange).where(AlarmChange.alarm == alarm.id, AlarmChange.id == change_id(alarm))
-        return timeline.session.scalars(made).one()
+        newest_first = select(AlarmChange).where(AlarmChange.alarm == alarm.id).order_by(AlarmChange.serial.desc())
+        return timeline.session.scalars(newest_first.limit(1)).one()
 
 
 def snooze(core: Context, tenant: str, name: str, actor: str, until_ms: int) -> StoredAlarm:

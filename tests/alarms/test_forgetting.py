@@ -1,0 +1,74 @@
+"""Retention, erasure and a tenant's deletion."""
+
+import json
+
+from sqlalchemy import func, select, update
+
+from cepaas.alarms import limits
+from cepaas.core import housekeeping
+from cepaas.core.erasure import service as erasure
+from cepaas.core.retention.service import DAY_MS
+from cepaas.queue import Erase
+from cepaas.store.models import now_ms
+from cepaas.store.models.alarms import AlarmChange, AlarmMark, StoredAlarm
+from tests.alarms.rig import Engine, app, at_us, published, reading, summary, work
+from tests.core.harness import OPERATOR
+from tests.support import wait_until
+
+
+def prune(ward):
+    ward.core.client.portal.call(housekeeping.prune, ward.core.database)
+
+
+def sweep_until(ward, is_done):
+    wait_until(lambda: work(ward, erasure.sweep) or is_done(), "the erasure")
+
+
+def rows(ward, model, *conditions):
+    with ward.core.database.read() as session:
+        return session.scalar(select(func.count()).select_from(model).where(*conditions))
+
+
+def test_only_cleared_alarms_expire(ward, monkeypatch):
+    engine = Engine(ward, app("clearOn='Recovered'"))
+    engine.feed(*(reading(1, 85, patient) for patient in "abcd"), *(reading(2, 95, patient) for patient in "bcd"))
+    ward.call("PUT", "/retention", json={"events_days": 1}).raise_for_status()
+    with ward.core.database.write() as session:
+        old = update(StoredAlarm).where(StoredAlarm.tenant == ward.id, StoredAlarm.key.in_(["a", "b"]))
+        session.execute(old.values(changed_ms=now_ms() - 2 * DAY_MS))
+    prune(ward)
+    assert [key for key, *_ in summary(ward)] == ["a", "c", "d"]
+    monkeypatch.setattr(limits, "CLEARED_PER_TENANT_MAX", 1)
+    prune(ward)
+    assert [key for key, *_ in summary(ward)] == ["a", "d"]
+
+
+def test_an_erasure_takes_the_alarms_that_it_leaves_with_no_event(ward):
+    ward.deploy("oxygen", app()).raise_for_status()  # so that the erasure is the second change, as it is to the engine
+    engine = Engine(ward, app())
+    engine.feed(reading(1, 85, "ada"), reading(1, 85, "shared"), reading(1, 85, "shared", "gw-2"))
+    engine.feed(reading(1, 85, "other", "GW-1"))
+    gone = ward.items("/alarms")[0]["id"]
+    ward.call("POST", f"/alarms/{gone}/comments", json={"text": "a secret"}).raise_for_status()
+    requested = ward.call("POST", "/erasures", json={"device": "gw-1"}).json()
+    engine.feed(reading(2, 85, "unread"), reading(2, 85, "again"), Erase(2, at_us(3), "gw-1"), reading(4, 85, "again"))
+    sweep_until(ward, lambda: ward.call("GET", f"/erasures/{requested['id']}").json()["finished"])
+    engine.crash()
+
+    assert [each[:3] for each in summary(ward)] == [("shared", 2, 1), ("other", 1, 1), ("again", 1, 4)]
+    assert not any(word in json.dumps(ward.items("/events")) for word in ('"ada"', "secret", "unread"))
+    (farewell,) = [change for change in published(ward) if change["alarm"]["id"] == gone]
+    assert (farewell["kind"], farewell["reason"], farewell["alarm"]["key"]) == ("cleared", "erased", None)
+    assert rows(ward, AlarmChange, AlarmChange.alarm == gone) == 0
+
+
+def test_a_deleted_tenant_leaves_nothing_and_a_replay_brings_nothing_back(ward, other_ward):
+    engines = [Engine(each, app()) for each in (ward, other_ward)]
+    for engine in engines:
+        engine.feed(reading(1, 85))
+    ward.call("DELETE", "", OPERATOR).raise_for_status()
+    sweep_until(ward, lambda: not rows(ward, StoredAlarm, StoredAlarm.tenant == ward.id))
+    prune(ward)
+    engines[0].crash()
+    assert [rows(ward, model, model.tenant == ward.id) for model in (StoredAlarm, AlarmMark)] == [0, 0]
+    assert len(summary(other_ward, state="open")) == 1
