@@ -299,6 +299,9 @@ class App:
     event_time: EventTime | None = None  # without it, queries run on the time of arrival
     alarms: tuple[AlarmRule, ...] = ()
 
+    def alarms_follow(self, stream: str) -> bool:
+        return any(stream in (rule.stream, rule.clear_on) for rule in self.alarms)
+
 
 def is_hidden(name: str) -> bool:
     """An inner stream, or a stream or table that only the plan has. Nothing outside the app can see it."""
