@@ -37,7 +37,7 @@ def commands(endpoints: Json, tenant: str, device_id: str, credential: Json) -> 
     publish = shlex.join(["mosquitto_pub", *address, "-u", client_id, "-P", secret, *message])
     grant = ["curl", "-s", "-u", f"{client_id}:{secret}", "-d", "grant_type=client_credentials", f"{api}/oauth/token"]
     post = shlex.join(["-d", _READING, f"{api}/api/v1/tenants/{tenant}/streams/{_STREAM}"])
-    token = f"TOKEN=$({shlex.join(grant)} | jq -r .access_token)"
+    token = f"TOKEN=$({shlex.join(grant)} | grep -o 'cepaas_token_[0-9a-f]*')"
     return {
         "Try it over MQTT": publish,
         "Or over HTTP": f'{token}\ncurl -H "Authorization: Bearer $TOKEN" {post}',
