@@ -4,7 +4,7 @@ It has no sockets, threads or wall clock: events and times come in as arguments 
 events give the same outputs however they are batched and wherever a snapshot interrupts them.
 """
 
-from cepaas.engine.events import Event, Fault
+from cepaas.engine.events import Dated, Event, Fault
 from cepaas.engine.eventtime import Backfill
 from cepaas.engine.reports import QueryReport, StepReport
 from cepaas.engine.rules import Demands, RuleIndex
@@ -13,6 +13,7 @@ from cepaas.engine.snapshots import SnapshotError
 
 __all__ = [
     "Backfill",
+    "Dated",
     "Demands",
     "Event",
     "Fault",

@@ -26,3 +26,15 @@ class Fault(NamedTuple):
 def has_nan(values: Event) -> bool:
     """Then equal values need not compare equal: a NaN equals only the very same object, which a restore replaces."""
     return any(value != value for value in values)
+
+
+class Dated(tuple[Any, ...]):
+    """An output that alarms follow. A window or an output rate may make it long after its own time."""
+
+    made_ms: int
+
+
+def dated(event: Event, now_ms: int) -> Dated:
+    output = Dated(event)
+    output.made_ms = now_ms
+    return output

@@ -14,7 +14,7 @@ from cepaas.engine import joins, producers, sieve, windows
 from cepaas.engine.aggregates import Removal
 from cepaas.engine.code import Code
 from cepaas.engine.dispatch import Reader
-from cepaas.engine.events import STREAM, TS, Event, Fault
+from cepaas.engine.events import STREAM, TS, Event, Fault, dated
 from cepaas.engine.flow import Flow
 from cepaas.engine.lookups import Tables
 from cepaas.engine.patterns import PatternGenerator, SequenceGenerator
@@ -182,12 +182,16 @@ class Program:
         return replace(outlet, send_one=send_one, send_many=send_many)
 
     def _send_one(self, stream: str, event: str, now: str) -> None:
-        if stream in self._app.outputs:
+        if self._app.alarms_follow(stream):
+            self.code.line(f"outputs.append({self.code.bind(dated, 'dated')}({event}, {now}))")
+        elif stream in self._app.outputs:
             self.code.line(f"outputs.append({event})")
         self._call(stream, f"({event},)" if stream in self._flow.chunked else event, now)
 
     def _send_many(self, stream: str, events: str, now: str) -> None:
-        if stream in self._app.outputs:
+        if self._app.alarms_follow(stream):
+            self.code.line(f"outputs.extend([{self.code.bind(dated, 'dated')}(each, {now}) for each in {events}])")
+        elif stream in self._app.outputs:
             self.code.line(f"outputs.extend({events})")
         self._call(stream, events, now)
 

@@ -6,7 +6,7 @@ where they are made. What went into a query follows from those.
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, field, fields, is_dataclass
 from functools import cached_property
 from typing import Any
 
@@ -42,6 +42,7 @@ class QueryReport:
     held: int  # about how many events, matches and rows
     seconds: float  # an estimate
     steps: tuple[StepReport, ...]
+    events_on: dict[str, int] = field(default_factory=dict)  # `events_in`, by stream
 
 
 class Reporter:
@@ -68,23 +69,25 @@ class Reporter:
 
     def report(self) -> list[QueryReport]:
         reports = []
-        for query, (reads, labels), (events_in, events_out, expired), (held, waiting), seconds in zip(
+        for query, (reads, labels), (on_streams, events_out, expired), (held, waiting), seconds in zip(
             self._app.queries, self._outlines, self.dump(), self._census, self._seconds(), strict=True
         ):
             writes = _written(query)
             steps = tuple(map(StepReport, labels, waiting, expired))
-            counts = events_in, events_out, held, seconds
-            reports.append(QueryReport(query.name, query.at.line, _kind(query), reads, writes, *counts, steps))
+            events_on = {stream.name: count for stream, count in zip(query.source.streams, on_streams, strict=True)}
+            counts = sum(on_streams), events_out, held, seconds, steps, events_on
+            reports.append(QueryReport(query.name, query.at.line, _kind(query), reads, writes, *counts))
         return reports
 
     def dump(self) -> list[Any]:
-        """[events in, events out, expired at each step] for each query."""
+        """[events on each stream, events out, expired at each step] for each query."""
         counts = []
         for each, events_in, events_out in zip(self._program.instances, self._in(), self._program.made, strict=True):
             expired = [expired for _, expired in _steps(each, ())]
-            earlier_in, earlier_out, earlier_expired = self._earlier.get(each.number) or (0, 0, [0] * len(expired))
-            expired = list(map(sum, zip(expired, earlier_expired, strict=True)))
-            counts.append([earlier_in + events_in, earlier_out + events_out, expired])
+            if earlier := self._earlier.get(each.number):
+                counts.append([_added(events_in, earlier[0]), events_out + earlier[1], _added(expired, earlier[2])])
+            else:
+                counts.append([events_in, events_out, expired])
         return counts
 
     def load(self, saved: list[Any], carried: Mapping[int, int]) -> None:
@@ -95,16 +98,16 @@ class Reporter:
         seconds = old._seconds()
         self._earlier_seconds = {number: seconds[old_number] for number, old_number in carried.items()}
 
-    def _in(self) -> list[int]:
+    def _in(self) -> list[list[int]]:
         queries, made, on_stream = self._app.queries, self._program.made, Counter(self._program.arrived)
         for query, count in zip(queries, made, strict=True):
             if not query.write:
                 on_stream[query.output.name] += count
-        return [sum(on_stream[stream.name] for stream in query.source.streams) for query in queries]
+        return [[on_stream[stream.name] for stream in query.source.streams] for query in queries]
 
     def _seconds(self) -> list[float]:
         """The time is split as the samples are, and that of shared code as the events are."""
-        events = self._in()
+        events = [sum(counts) for counts in self._in()]
         per_event, per_sample = self.samples[None] / (sum(events) or 1), self.seconds / self.samples.total()
         return [
             self._earlier_seconds.get(number, 0.0) + (self.samples[number] + count * per_event) * per_sample
@@ -121,6 +124,10 @@ class Reporter:
             labels = explaining.step_labels(self._app, query.source) if isinstance(query.source, Pattern) else []
             outlines.append((tuple(dict.fromkeys(reads)), labels))
         return outlines
+
+
+def _added(counts: list[int], earlier: list[int]) -> list[int]:
+    return [count + before for count, before in zip(counts, earlier, strict=True)]
 
 
 def _steps(instances: Instances, states: Iterable[State]) -> list[tuple[int, int]]:
@@ -149,6 +156,6 @@ def _tables(node: object) -> Iterator[str]:
         yield node.table
     elif isinstance(node, JoinSide) and not node.source.streams:
         yield node.schema.name
-    parts = [getattr(node, field.name) for field in fields(node)] if is_dataclass(node) else node
+    parts = [getattr(node, each.name) for each in fields(node)] if is_dataclass(node) else node
     for part in parts if isinstance(parts, list | tuple) else ():
         yield from _tables(part)

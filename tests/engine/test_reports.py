@@ -39,6 +39,7 @@ def test_it_follows_events_through_chained_queries():
     assert counts(runtime) == {"high": (4, 3, []), "rise": (4, 1, [(0, 0), (1, 1)]), "last": (4, 2, [])}
     high, rise, last = runtime.report()
     assert (rise.line, rise.kind, rise.reads, rise.writes) == (3, "pattern", ("High", "B"), "Rise")
+    assert rise.events_on == {"High": 3, "B": 1}
     assert rise.steps[1].label == "$2 = B where (n > $1.n)"
     assert (high.kind, high.held, last.kind) == ("filter", 0, "window")
     assert last.held >= 2
