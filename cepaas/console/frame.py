@@ -13,6 +13,7 @@ from cepaas.console.addresses import ROOT
 from cepaas.console.api import Refused
 from cepaas.console.session import SCOPE_KEY, Session
 from cepaas.console.widgets import blocks, live
+from cepaas.console.widgets.alarm_count import alarm_count
 
 Builder = Callable[..., Awaitable[None]]
 
@@ -86,7 +87,7 @@ def _pages_open(session: Session) -> int:
 async def _draw(session: Session, tenant: str | None, section: str, build: Builder, arguments: dict[str, Any]) -> None:
     session = session.at(session.me["tenant"] or tenant)
     drawer = _menu(session, section)
-    _header(session, drawer)
+    await _header(session, drawer)
     with ui.element("main").classes("page") as main:
         try:
             if tenant is not None:
@@ -106,7 +107,8 @@ def _menu(session: Session, current: str) -> ui.left_drawer:
         for name, sections in _MENU.items()
     }
     groups["Server"] = [(section, f"/{section.path}") for section in _SERVER_MENU]
-    drawer = ui.left_drawer().props("width=216 breakpoint=1023").classes("p-3 gap-0")
+    # Given no value, NiceGUI would ask the browser for one, and log an error if that took a second.
+    drawer = ui.left_drawer(value=False).props("show-if-above width=216 breakpoint=1023").classes("p-3 gap-0")
     with drawer, ui.element("nav").props("aria-label=Sections").classes("w-full"):
         for name, entries in groups.items():
             if allowed := [(section, target) for section, target in entries if session.may(section.right)]:
@@ -120,7 +122,7 @@ def _menu(session: Session, current: str) -> ui.left_drawer:
     return drawer
 
 
-def _header(session: Session, drawer: ui.left_drawer) -> None:
+async def _header(session: Session, drawer: ui.left_drawer) -> None:
     with ui.header(wrap=False):
         blocks.icon_button("menu", "Menu", drawer.toggle).classes("lt-md")
         with ui.link(target="/").classes("brand"):
@@ -129,6 +131,7 @@ def _header(session: Session, drawer: ui.left_drawer) -> None:
         if session.tenant:
             blocks.pill(session.tenant).classes("ellipsis")
         ui.space()
+        await alarm_count(session)
         blocks.icon_button("contrast", "Switch between light and dark").on("click", js_handler="() => switchTheme()")
         name = "API key" if session.me["kind"] == "api_key" else session.me["id"]
         with ui.button(name, icon="o_account_circle", color=None).props("flat aria-label=Account"), ui.menu():

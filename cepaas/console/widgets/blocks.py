@@ -89,7 +89,7 @@ async def attempt(action: Action) -> None:
     """Do what the user asked for, and tell them if the API refuses."""
     with ui.context.client.content:  # the element that was clicked may be gone before this ends
         try:
-            if inspect.isawaitable(result := action()):
+            if inspect.iscoroutine(result := action()):  # not any awaitable: awaiting a dialog opens it
                 await result
         except Refused as refusal:
             say(str(refusal), bad=True)
