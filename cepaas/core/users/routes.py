@@ -5,6 +5,7 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, Field
 
 from cepaas.access import Right, Role
+from cepaas.core.alarms import upkeep as alarms
 from cepaas.core.errors import Conflict, Throttled
 from cepaas.core.sign_in import passwords, rules
 from cepaas.core.users import service
@@ -87,6 +88,7 @@ def update_user(tenant: Id, user: UserName, body: UserChange, caller: Caller, co
     """A new role ends their sign-ins and drops their MQTT connections."""
     updated = service.update(core.database, tenant, user, caller, body.model_dump(exclude_unset=True))
     core.access_bell.ring()
+    alarms.release(core)
     return _show(updated)
 
 
@@ -95,6 +97,7 @@ def delete_user(tenant: Id, user: UserName, caller: Caller, core: Core) -> None:
     """End their sign-ins and drop their MQTT connections. Their devices, and keys that they made, keep working."""
     service.remove(core.database, tenant, user, caller)
     core.access_bell.ring()
+    alarms.release(core)
 
 
 @router.post(
