@@ -22,7 +22,12 @@ log = logging.getLogger(__name__)
 class Sender:
     def __init__(self, agent: Agent, role: RoleName) -> None:
         self._role = role
-        self._client = _Client(**agent._asdict(), disable_telemetry=True, origin_detection_enabled=False)
+        self._client = _Client(
+            **agent._asdict(),
+            disable_telemetry=True,
+            origin_detection_enabled=False,
+            track_instance=False,  # or the engine's fork for a checkpoint would wait for a sending that hangs
+        )
         self._sent: dict[Hashable, float] = {}  # each counter's total at the last sending
         self._totals: dict[Hashable, float] = {}
         for instrument in REGISTRY.instruments:

@@ -12,7 +12,6 @@ from cepaas.settings import RoleName
 class Resources:
     def __init__(self, role: RoleName) -> None:
         self._role = role
-        self._process = psutil.Process()
         self._last: dict[Counter, float] = {metrics.cpu_time[role]: 0.0}
 
     def measure(self) -> None:
@@ -20,7 +19,7 @@ class Resources:
         self._follow(
             metrics.cpu_time[self._role], times.user + times.system + times.children_user + times.children_system
         )
-        metrics.memory[self._role].set(self._process.memory_info().rss)
+        metrics.memory[self._role].set(psutil.Process().memory_info().rss)
         # No system counts a process's own traffic without privileges. None means that there is no interface.
         if network := psutil.net_io_counters():
             self._follow(metrics.network_bytes[self._role, "in"], network.bytes_recv)

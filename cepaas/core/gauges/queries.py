@@ -40,6 +40,23 @@ class App:
     queries: list[Figures]
 
 
+_decode = msgspec.json.Decoder(list[Figures]).decode
+_MEASURED = (
+    select(DeployedApp.serial, AppFigures.measured_ms, DeployedApp.created_ms, DeployedApp.state)
+    .join(AppFigures)
+    .where(AppFigures.format_version == app_state.FORMAT_VERSION)
+    .order_by(DeployedApp.serial)
+)
+_FIGURES = select(
+    DeployedApp.serial,
+    DeployedApp.tenant,
+    DeployedApp.name,
+    AppFigures.version,
+    AppFigures.measured_ms,
+    AppFigures.document,
+).join(AppFigures)
+
+
 class QuerySeries:
     """The counters add up growth, so they never fall when an app is deleted, reset, or moved into or out of `OTHER`."""
 
@@ -56,10 +73,14 @@ class QuerySeries:
             with database.read() as session:
                 apps, new = self._read(session)
             labelled, held = _choose(apps), Counter[Labels]()
+            numbers = {int(number) for number, _ in labelled}
             for serial, app in apps.items():
+                if app is self._apps.get(serial) and serial not in numbers:  # most of them, on a large server
+                    held[OTHER] += sum(query.held for query in app.queries)
+                    continue
                 earlier = self._earlier(serial, app, serial in new)
                 for place, (query, before) in enumerate(zip(app.queries, earlier, strict=True), 1):
-                    labels = (str(serial), str(place))
+                    labels: Labels = (str(serial), str(place))
                     labels = labels if labels in labelled else OTHER
                     self._in[labels] += _growth(before.events_in, query.events_in)
                     self._out[labels] += _growth(before.events_out, query.events_out)
@@ -73,29 +94,22 @@ class QuerySeries:
 
     def _read(self, session: Session) -> tuple[dict[int, App], set[int]]:
         """The apps, and which of them were made since this started. Only figures that have changed are fetched."""
-        rows = session.execute(
-            select(DeployedApp.serial, DeployedApp.created_ms, DeployedApp.state, AppFigures.measured_ms)
-            .join(AppFigures)
-            .where(AppFigures.format_version == app_state.FORMAT_VERSION)
-            .order_by(DeployedApp.serial)
-        ).all()
-        known = self._apps.copy()
-        changed = [
-            row.serial for row in rows if row.serial not in known or known[row.serial].measured_ms != row.measured_ms
-        ]
-        figures = select(DeployedApp.tenant, DeployedApp.name, AppFigures).join(AppFigures)
+        connection, known = session.connection(), self._apps.copy()
+        rows = connection.execute(_MEASURED).all()
+        changed = [serial for serial, at_ms, _, _ in rows if serial not in known or known[serial].measured_ms != at_ms]
         for start in range(0, len(changed), _DOCUMENTS_PER_READ):
-            some = figures.where(AppFigures.app.in_(changed[start : start + _DOCUMENTS_PER_READ]))
-            for tenant, name, stored in session.execute(some):
-                queries = msgspec.json.decode(stored.document, type=list[Figures])
-                known[stored.app] = App(tenant, name, stored.version, stored.measured_ms, queries)
-        rows = [row for row in rows if row.serial in known]  # one may have been deleted between the two reads
-        for row in rows:
-            if row.state in ("suspended", "expired"):  # its last figures are kept, but its state is gone
-                for query in known[row.serial].queries:
+            some = _FIGURES.where(AppFigures.app.in_(changed[start : start + _DOCUMENTS_PER_READ]))
+            for serial, tenant, name, version, measured_ms, document in connection.execute(some):
+                known[serial] = App(tenant, name, version, measured_ms, _decode(document))
+        apps, new = {}, set()
+        for serial, _, created_ms, state in rows:
+            apps[serial] = known[serial]
+            if created_ms >= self._started_ms:
+                new.add(serial)
+            if state in ("suspended", "expired"):  # its last figures are kept, but its state is gone
+                for query in known[serial].queries:
                     query.held = 0
-        new = {row.serial for row in rows if row.created_ms >= self._started_ms}
-        return {row.serial: known[row.serial] for row in rows}, new
+        return apps, new
 
     def _earlier(self, serial: int, app: App, is_new: bool) -> list[Figures]:
         """What to count growth from. Counts outlive restarts and deploys, and must not show as a burst after one."""

@@ -77,7 +77,7 @@ def _request(panel: Panel, response_format: str) -> dict[str, Any]:
             text = named(f"{line.name}:{line.metric.datadog_name}{_scope(None)}")
         else:
             text = " / ".join(named(_sum(line, metric)) for metric in (line.metric, line.over) if metric)
-            text = f"top({text}, {line.top}, 'mean', 'desc')" if line.top else text
+            text = f"top({text}, {line.top}, 'mean', 'desc')" if line.top and not line.over else text
         formula: dict[str, Any] = {"formula": text} | ({"alias": line.name} if line.name else {})
         if panel.unit in _UNITS:
             formula["number_format"] = {"unit": {"type": "canonical_unit", **_UNITS[panel.unit]}}
