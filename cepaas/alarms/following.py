@@ -1,6 +1,5 @@
 """Folds events into the stored alarms, in the transaction that stores the events. A crash keeps both or neither."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from sqlalchemy import func, select
@@ -52,13 +51,41 @@ def _unseen(session: Session, tenant: str, events: Sequence[ComplexEvent]) -> li
     return fresh
 
 
+class _Room:
+    """Counts a tenant's open alarms no sooner, and no more finely, than the limits need."""
+
+    def __init__(self, session: Session, tenant: str) -> None:
+        self._session = session
+        self._count = select(func.count()).where(StoredAlarm.tenant == tenant, IS_OPEN)
+        self._total: int | None = None
+        self._by_rule: dict[tuple[str, str], int] = {}
+
+    def is_left(self, app: str, stream: str) -> bool:
+        if self._total is None:
+            self._total = self._session.scalars(self._count).one()
+        if self._total >= limits.OPEN_PER_TENANT_MAX:
+            return False
+        if self._total < limits.OPEN_PER_RULE_MAX:
+            return True
+        if (app, stream) not in self._by_rule:
+            of_rule = self._count.where(StoredAlarm.app == app, StoredAlarm.stream == stream)
+            self._by_rule[app, stream] = self._session.scalars(of_rule).one()
+        return self._by_rule[app, stream] < limits.OPEN_PER_RULE_MAX
+
+    def note(self, alarm: StoredAlarm, change: int) -> None:
+        if self._total is not None:
+            self._total += change
+        if (alarm.app, alarm.stream) in self._by_rule:
+            self._by_rule[alarm.app, alarm.stream] += change
+
+
 class _Follower:
     def __init__(self, timeline: Timeline, tenant: str) -> None:
         self._timeline = timeline
         self._session = timeline.session
         self._tenant = tenant
         self._by_slot: dict[str, StoredAlarm | None] = {}
-        self._open: Counter[tuple[str, str]] | None = None  # by app and stream; counted once there is one to raise
+        self._room = _Room(timeline.session, tenant)
 
     def load(self, slots: Iterable[str]) -> None:
         wanted = list(set(slots) - self._by_slot.keys())
@@ -70,12 +97,12 @@ class _Follower:
 
     def take(self, app: str, alarming: Alarming, signal: Signal) -> None:
         slot = _slot(app, signal)
-        if not signal.clears and self._by_slot[slot] is None and not self._has_room(app, signal):
+        if not signal.clears and self._by_slot[slot] is None and not self._room.is_left(app, signal.rule.stream):
             signal = signal._replace(key=())  # all such keys share one alarm, so that somebody still hears
             slot = _slot(app, signal)
             self.load([slot])
         alarm = self._by_slot[slot]
-        step = fold(alarm and _episode(alarm), signal)
+        step = fold(_episode(alarm) if alarm else None, signal)
         if alarm and step.ending:
             self._timeline.clear(alarm, step.ending.reason, step.ending.at_ms, event=step.ending.event)
             self._set(slot, alarm, is_open=False)
@@ -96,18 +123,9 @@ class _Follower:
         self._timeline.save()
         return min((alarm.quiet_ms for alarm in self._by_slot.values() if alarm and alarm.quiet_ms), default=None)
 
-    def _has_room(self, app: str, signal: Signal) -> bool:
-        if self._open is None:
-            rule = StoredAlarm.app, StoredAlarm.stream
-            query = select(*rule, func.count()).where(StoredAlarm.tenant == self._tenant, IS_OPEN)
-            self._open = Counter({(row[0], row[1]): row[2] for row in self._session.execute(query.group_by(*rule))})
-        has_room = self._open[app, signal.rule.stream] < limits.OPEN_PER_RULE_MAX
-        return has_room and self._open.total() < limits.OPEN_PER_TENANT_MAX
-
     def _set(self, slot: str, alarm: StoredAlarm, is_open: bool) -> None:
         self._by_slot[slot] = alarm if is_open else None
-        if self._open is not None:
-            self._open[alarm.app, alarm.stream] += 1 if is_open else -1
+        self._room.note(alarm, 1 if is_open else -1)
 
     def _new(self, slot: str, app: str, alarming: Alarming, signal: Signal) -> StoredAlarm:
         rule = signal.rule

@@ -23,7 +23,7 @@ class Signal(NamedTuple):
     key: Key
     clears: bool
     ts_ms: int
-    heard_ms: int  # on the log's clock. It differs from `ts_ms` only in event time
+    heard_ms: int  # when it was made, on the log's clock. In event time, or after a batch window, `ts_ms` is earlier
     own_time: bool  # whether the app runs on event time
     event: str = ""
     devices: frozenset[str] = frozenset()  # those that its evidence cites

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from operator import attrgetter
 
-from cepaas.engine import Backfill, Event, Runtime
+from cepaas.engine import Backfill, Dated, Event, Runtime
 from cepaas.engine.evidence import END, EVIDENCE_MAX
 from cepaas.pipeline.alarms import Alarming, Rules
 from cepaas.pipeline.outputs import Document, Evidence, Timing, digest
@@ -48,7 +48,7 @@ class Describer:
                 )
             )
             if stream in rules.by_stream:
-                documents[-1].alarming = self._alarming(rules, documents[-1], _heard_ms(runtime, ts_ms, raw_events))
+                documents[-1].alarming = self._alarming(rules, documents[-1], _heard_ms(runtime, output, raw_events))
         return documents
 
     def _alarming(self, rules: Rules, event: Document, heard_ms: int) -> Alarming:
@@ -69,12 +69,13 @@ class Describer:
         return f"{self._prefixes[stream]}-{highest_ms}-{ordinal}"
 
 
-def _heard_ms(runtime: Runtime, ts_ms: int, raw_events: list[Event]) -> int:
+def _heard_ms(runtime: Runtime, output: Event, raw_events: list[Event]) -> int:
     """About when the log brought an event about, told in a way that does not depend on batching."""
+    made_ms: int = output.made_ms if isinstance(output, Dated) else output[1]
     if (event_time := runtime.app.event_time) is None:
-        return ts_ms
+        return made_ms
     arrivals_ms = (raw[2][1] // 1000 for raw in raw_events if raw[2][1] is not None)
-    return max([ts_ms, *arrivals_ms]) + event_time.lateness_ms
+    return max([made_ms, *arrivals_ms]) + event_time.lateness_ms
 
 
 def _with_imported(evidence: list[Evidence], cut: bool, raw_events: list[Event]) -> tuple[list[Evidence], bool]:

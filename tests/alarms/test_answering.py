@@ -122,6 +122,15 @@ def test_repeats_leave_an_answered_alarm_answered_and_lists_and_counts_agree(war
     assert counts["by_state"] == {"active": 1, "acknowledged": 1, "snoozed": 1}
 
 
+def test_an_alarm_that_returns_at_once_needs_a_new_answer(ward):
+    engine = Engine(ward, app("clearOn='Recovered'"))
+    engine.feed(reading(1, 85))
+    act(ward, ward.items("/alarms")[0]["id"], "acknowledge").raise_for_status()
+    engine.feed(reading(2, 95), reading(2, 85))
+    engine.crash()
+    assert [(alarm["state"], alarm["count"]) for alarm in ward.items("/alarms")] == [("cleared", 1), ("active", 1)]
+
+
 def test_a_user_who_leaves_or_is_demoted_holds_no_alarm(ward):
     alarms = {name: raise_alarm(ward, name) for name in ("ann", "bob", "cy")}
     for name, alarm in alarms.items():

@@ -26,10 +26,18 @@ from tests.alarms.rig import (
     seconds,
     summary,
 )
+from tests.core.harness import running_core
 from tests.support import shared
 
 THRESHOLD, HYSTERESIS, SUSTAINED = documented_apps()
 EVENT_TIME = "@app:eventTime(lateness='1 sec') @time('taken')"
+
+
+@pytest.fixture(scope="module")
+def core(tmp_path_factory):
+    """On SQLite alone. The other files also store alarms in PostgreSQL."""
+    with running_core(tmp_path_factory.mktemp("core")) as shared_core:
+        yield shared_core
 
 
 def recording(name):
@@ -110,6 +118,18 @@ def test_a_backlog_gives_what_live_running_does_and_a_rehearsal_counts_the_same(
     for output in cepaas.replay(source, [*records, {"ts": times[-1][0] + 60_000}]):
         rehearsal.add(output["stream"], output["ts"], output["data"])
     assert rehearsal.raised == {"Low": len(alarms)}
+
+
+def test_quiet_counts_from_when_a_window_closes(ward):
+    source = """define stream SpO2 (patient string, value int);
+        @alarm(key='patient', clearAfter='90 sec') define stream Low (patient string, mean double);
+        from SpO2#window.timeBatch(1 min) select patient, avg(value) as mean having mean < 90 insert into Low;"""
+    engine = Engine(ward, source)
+    for at_s in (1, 62, 123):
+        engine.feed(reading(at_s, 85))
+        engine.tick(at_s + 40)
+    engine.tick(600)
+    assert summary(ward) == [("p1", 3, 1, 271, "quiet")]
 
 
 def test_a_replay_neither_reopens_nor_recounts_even_once_the_events_are_gone(ward):

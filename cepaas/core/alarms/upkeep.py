@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from functools import partial
 
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import ColumnElement, func, select
 from sqlalchemy.orm import Session
 
 from cepaas.alarms import limits
@@ -62,4 +62,6 @@ def _expired(session: Session, tenant: str) -> list[housekeeping.Unwanted]:
     cleared = (StoredAlarm.tenant == tenant) & StoredAlarm.cleared_ms.is_not(None)
     cutoff_ms = retention.events_cutoff_ms(session, tenant)
     old = cleared & (StoredAlarm.cleared_ms < cutoff_ms) & (StoredAlarm.changed_ms < cutoff_ms)
+    if session.scalars(select(func.count()).where(cleared)).one() <= limits.CLEARED_PER_TENANT_MAX:
+        return [(StoredAlarm, old)]  # an index gives the count, while finding the oldest reads every row
     return [(StoredAlarm, old), *housekeeping.oldest(session, StoredAlarm, cleared, limits.CLEARED_PER_TENANT_MAX)]
