@@ -25,6 +25,7 @@ def main() -> None:
     _give_way(order.allowance.memory_bytes)
     with os.fdopen(order.findings_fd, "wb") as file:
         file.write(msgspec.msgpack.encode(_find(order)))
+    os._exit(0)  # an orderly exit would free the apps' state an object at a time, while its user waits
 
 
 def _find(order: Order) -> Findings:

@@ -38,8 +38,7 @@ def play(
     draft_inputs: dict[str, Schema],
     emit: Callable[[Record], object],
     progress: Callable[[float], object],
-) -> int:
-    """Returns the time at which its clock stopped."""
+) -> None:
     plan, run = version.plan, version.run
 
     def fill_tables(runtime: Runtime) -> None:
@@ -78,7 +77,6 @@ def play(
     on_own_time = plan.event_time is not None and options is not None
     for note in closing_notes(0 if on_own_time else player.went_back, player.waiting):
         run.note(note)
-    return player.now_ms
 
 
 def _paced(entries: Iterable[Entry], player: Player) -> Iterator[Entry]:

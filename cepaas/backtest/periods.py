@@ -26,8 +26,8 @@ def play(
     period: Period,
     emit: Callable[[Record], object],
     progress: Callable[[float], object],
-) -> int:
-    """As if the version had been deployed when the period began. Returns the time at which its clock stopped."""
+) -> None:
+    """As if the version had been deployed when the period began."""
     apps = {each.deploy.app: each for each in (version, *feeders)}
     try:
         links.order({name: (each.plan.inputs, each.plan.exports) for name, each in apps.items()})
@@ -38,14 +38,18 @@ def play(
     unheard = streams - {log.OUTAGES_STREAM}
     first_ms = None  # progress counts from the first reading, which may lie far into the period
 
-    driver = _Driver(version, period.tenant, emit)
+    def reached(clock_ms: int) -> None:
+        if first_ms is not None and first_ms <= clock_ms:
+            progress((clock_ms - first_ms) / (period.until_ms - first_ms))
+
+    driver = _Driver(version, period.tenant, emit, reached)
     driver.deploy(apps.values(), period.since_ms)
     for ts_ms, record in period.records(streams):
         if type(record) is log.Message:
             unheard.discard(record.stream)
         first_ms = ts_ms if first_ms is None else first_ms
-        if driver.add(ts_ms, record):
-            progress((ts_ms - first_ms) / (period.until_ms - first_ms))
+        driver.add(ts_ms, record)
+    first_ms = period.since_ms if first_ms is None else first_ms
     driver.finish(period.until_ms - 1)
 
     for stream in sorted(unheard):
@@ -53,15 +57,17 @@ def play(
             version.run.note(f'stream "{stream}" is not kept, so a backtest has none of its events')
         else:
             version.run.note(f'no reading of stream "{stream}" is stored for this period')
-    return period.until_ms - 1
 
 
 class _Driver:
     """Writes the log that the pipeline reads, and keeps what concerns the version."""
 
-    def __init__(self, version: Version, tenant: str, emit: Callable[[Record], object]) -> None:
+    def __init__(
+        self, version: Version, tenant: str, emit: Callable[[Record], object], reached: Callable[[int], object]
+    ) -> None:
         self._name, self._run = version.deploy.app, version.run
         self._emit = emit
+        self._reached = reached
         self._pipeline = Pipeline(tenant, now_us=lambda: 0, watch=self._watch)
         self._pending: list[log.Record] = []
         self._pending_bytes = 0
@@ -73,15 +79,12 @@ class _Driver:
             self._pending.append(msgspec.structs.replace(change, sequence=sequence, at_us=at_ms * 1000))
         self._flush()
 
-    def add(self, ts_ms: int, record: log.Message | log.Outage) -> bool:
-        """Says whether the records before it have been run."""
-        is_due = ts_ms > self._flush_after_ms or self._pending_bytes >= _BATCH_BYTES
-        if is_due:
+    def add(self, ts_ms: int, record: log.Message | log.Outage) -> None:
+        if ts_ms > self._flush_after_ms or self._pending_bytes >= _BATCH_BYTES:
             self._approach(ts_ms)
             self._flush_after_ms = ts_ms + STRIDE_MS
         self._pending.append(record)
         self._pending_bytes += _MESSAGE_OVERHEAD_BYTES + (len(record.payload) if type(record) is log.Message else 0)
-        return is_due
 
     def finish(self, end_ms: int) -> None:
         self._approach(end_ms)
@@ -111,6 +114,7 @@ class _Driver:
                 raise output.error
             elif isinstance(output, DeadLetter) and output.app in (None, self._name):
                 self._run.refuse(SetAside(output.reason, None, output.ts_ms, output.stream, output.device))
+        self._reached(self._pipeline.clock_ms)
 
     @contextmanager
     def _watch(self, deployment: Deployment, readings: int) -> Iterator[None]:

@@ -35,7 +35,7 @@ class VersionRun:
 
     readings: int = 0
     events: int = 0
-    alarms: int | None = None
+    alarms: int | None = None  # that it would have opened; None if it declares none
     set_aside: int = 0
     first_set_aside: list[SetAside] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)

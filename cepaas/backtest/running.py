@@ -13,11 +13,12 @@ from cepaas.backtest.results import Failure, Findings, Record, Result
 from cepaas.backtest.stored import Period
 from cepaas.backtest.versions import Version, Versions
 from cepaas.formats.recordings import choose_options
+from cepaas.pipeline.alarms import Rehearsal
 from cepaas.store import Database
 from cepaas.store.models.backtests import Backtest
 
 Progress = Callable[[float], object]  # is told how much is done, from 0 to 1
-_Play = Callable[[Version, Callable[[Record], object], Progress], int]
+_Play = Callable[[Version, Callable[[Record], object], Progress], None]
 
 
 def run(database: Database, serial: int, file_fd: int | None, allowance: Allowance, progress: Progress) -> Findings:
@@ -35,7 +36,7 @@ def run(database: Database, serial: int, file_fd: int | None, allowance: Allowan
 
     with closing(Comparison(allowance)) as comparison:
 
-        def keep(version: Version, record: Record) -> None:
+        def keep(version: Version, alarms: Rehearsal, record: Record) -> None:
             version.run.events += 1
             if version.run.events > allowance.events:
                 raise Failure(
@@ -43,9 +44,12 @@ def run(database: Database, serial: int, file_fd: int | None, allowance: Allowan
                     "choose a shorter period or a smaller file"
                 )
             comparison.add(record, is_draft=version is draft)
+            alarms.add(record["stream"], record["ts"], record["data"])
 
         for number, version in enumerate(both):
-            play(version, partial(keep, version), partial(advance, number))
+            alarms = Rehearsal(version.plan)
+            play(version, partial(keep, version, alarms), partial(advance, number))
+            version.run.alarms = alarms.raised.total() if version.plan.alarms else None
         streams, differences = comparison.finish(stream for version in both for stream in version.plan.outputs)
 
     result = Result(

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 
 from nicegui import ui
 
@@ -15,15 +16,17 @@ _POLL_SECONDS = 0.5
 _UNDER_WAY = ("waiting", "running")
 
 
-async def backtest_panel(session: Session, name: str | None, draft: Callable[[], str]) -> None:
+async def backtest_panel(
+    session: Session, name: str | None, draft: Callable[[], str], language: str = "siddhi"
+) -> None:
     """`name` is the app to compare with. The panel opens on its latest backtest, which may still be running."""
     with blocks.panel("Backtest"):
-        await _Panel(session, name, draft).start()
+        await _Panel(session, name, draft, language).start()
 
 
 class _Panel:
-    def __init__(self, session: Session, name: str | None, draft: Callable[[], str]) -> None:
-        self._session, self._name, self._draft = session, name, draft
+    def __init__(self, session: Session, name: str | None, draft: Callable[[], str], language: str) -> None:
+        self._session, self._name, self._draft, self._language = session, name, draft, language
         self._backtest: Json | None = None
         self._turn = asyncio.Lock()  # or a slow answer could overwrite a newer one
         may_run = session.may("manage")
@@ -57,7 +60,8 @@ class _Panel:
         async with self._turn:
             try:
                 fields, file = await self._input.chosen()
-                backtest = await api.post("backtests", body={"source": self._draft(), "app": self._name, **fields})
+                draft = {"language": self._language, "source": self._draft(), "app": self._name}
+                backtest = await api.post("backtests", body=draft | fields)
                 if file is not None:
                     media_type = "application/octet-stream"
                     backtest = await api.upload(
@@ -89,7 +93,8 @@ class _Panel:
 
     def _compare_sources(self) -> None:
         shown = self._backtest
-        self._outdated.visible = bool(shown and shown["result"] and shown["source"] != self._draft())
+        with suppress(Refused):  # the draft is too long to be sent
+            self._outdated.visible = bool(shown and shown["result"] and shown["source"] != self._draft())
 
     def _complain(self, message: str) -> None:
         self._problem.text, self._problem.visible = message, True
