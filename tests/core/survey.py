@@ -233,6 +233,8 @@ class FullWard(Ward):
             return name
         if collection == f"{T}/devices":  # a personal one, to which more routes apply
             made = self._succeed(Route("POST", collection), body={"id": self.word(), "ownership": "byod", "pin": PIN})
+        elif collection == f"{T}/erasures":  # of nothing, since housekeeping carries it out in its own time
+            made = self._succeed(Route("POST", collection), body={"device": self.word()})
         elif Route("POST", collection) in ROUTES:
             made = self._succeed(Route("POST", collection))
         elif Route("GET", collection) in ROUTES:
