@@ -74,26 +74,27 @@ def test_a_query_that_writes_the_table_it_reads_is_drawn():
     assert {node["title"]: node["shape"] for node in nodes(flow)} == {"A": "stream", "new": "query", "T": "table"}
 
 
-def test_a_stream_shows_a_count_only_where_it_is_known():
-    table, both, one = figures("from every A -> b=B select b.v as v insert into C; from A insert into C;")
-    flow = Flow([table, both | {"events_in": 10, "events_out": 2}, one | {"events_in": 7, "events_out": 7}])
-    streams = {node["title"]: node["about"] for node in nodes(flow) if node["shape"] == "stream"}
-    assert streams == {"A": "input · 7 events", "B": "input", "C": "output · 9 events"}
+def test_an_input_is_counted_once_however_many_read_it_and_an_output_from_all_that_write_it():
+    _, both, one = figures("from every A -> b=B select b.v as v insert into C; from A insert into C;")
+    both |= {"events_on": {"A": 7, "B": 3}, "events_out": 2}
+    one |= {"events_on": {"A": 5}, "events_out": 5}
+    streams = {node["title"]: node["about"] for node in nodes(Flow([both, one])) if node["shape"] == "stream"}
+    assert streams == {"A": "input · 7 events", "B": "input · 3 events", "C": "output · 7 events"}
 
 
 @pytest.mark.parametrize(
-    ("events_in", "events_out", "steps", "verdict"),
+    ("on_a", "on_b", "events_out", "steps", "verdict"),
     [
-        (0, 0, [(0, 0), (0, 0)], "Nothing has arrived on A or B."),
-        (9, 0, [(0, 0), (0, 0)], "No match is under way, and none has run out of time."),
-        (9, 0, [(1, 0), (3, 0)], "3 matches are waiting at step 2."),
-        (9, 0, [(1, 5), (3, 41)], "41 matches ran out of time at step 2."),
-        (9, 1, [(1, 5), (3, 41)], ""),
+        (0, 0, 0, [(0, 0), (0, 0)], "Nothing has arrived on A or B."),
+        (9, 9, 0, [(0, 0), (0, 0)], "No match is under way, and none has run out of time."),
+        (9, 0, 0, [(1, 0), (3, 0)], "3 matches are waiting at step 2. Nothing has arrived on B."),
+        (9, 9, 0, [(1, 5), (3, 41)], "41 matches ran out of time at step 2."),
+        (9, 9, 1, [(1, 5), (3, 41)], ""),
     ],
 )
-def test_a_pattern_says_where_it_stalls(events_in, events_out, steps, verdict):
+def test_a_pattern_says_where_it_stalls(on_a, on_b, events_out, steps, verdict):
     _, query = figures("from every A -> b=B within 1 sec select b.v as v insert into C;")
-    query |= {"events_in": events_in, "events_out": events_out}
+    query |= {"events_in": on_a + on_b, "events_on": {"A": on_a, "B": on_b}, "events_out": events_out}
     query["steps"] = [{"waiting": waiting, "expired": expired} for waiting, expired in steps]
     assert Flow([query]).verdict(query) == verdict
 

@@ -110,6 +110,7 @@ class QueryFigures(BaseModel):
     reads: list[str] = Field(description="Streams, then tables.")
     writes: str | None
     events_in: int = Field(description="On the streams that it reads, before any filter.")
+    events_on: dict[str, int] = Field(default_factory=dict, description="`events_in`, by stream.")
     events_out: int
     held: int = Field(description="About how many events, matches and rows.")
     seconds: float = Field(description="An estimate of its CPU time since the engine last started.")

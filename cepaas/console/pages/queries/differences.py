@@ -13,7 +13,7 @@ from cepaas.console.widgets import blocks, words
 
 CONTEXT_LINES = 3
 LINES_SHOWN_MAX = 500
-LINES_MATCHED_MAX = 3000  # matching is quadratic, so a longer stretch of changes shows as removed and then added
+LINES_MATCHED_MAX = 1500  # matching is quadratic, so a longer stretch of changes shows as removed and then added
 
 _Span = tuple[range, range]  # lines of the old source, and those of the new that stand in their place
 

@@ -1,7 +1,7 @@
 """An app's figures as a picture to draw: its streams, queries and tables, and what has passed through each."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from cepaas.console.api import Json
@@ -18,29 +18,17 @@ class Flow:
         self.queries = {number: each for number, each in enumerate(figures) if each["writes"] is not None}
         self._tables = {each["name"]: each for each in figures if each["kind"] == "table"}
         self._readers, self._writers = defaultdict[str, list[int]](list), defaultdict[str, list[int]](list)
-        self._events = Counter[str]()  # on each stream, where that is known
         for number, query in self.queries.items():
             self._writers[query["writes"]].append(number)
-            self._events[query["writes"]] += query["events_out"]
             for name in query["reads"]:
                 self._readers[name].append(number)
-        self._count_inputs()
-
-    def _count_inputs(self) -> None:
-        """A query counts all that it reads together, so a stream's own count comes from one that reads no other."""
-        written = set(self._events)
-        for query in self.queries.values():
-            streams = [name for name in query["reads"] if name not in self._tables]
-            if len(streams) == 1 or not query["events_in"]:
-                for stream in set(streams) - written:
-                    self._events[stream] = max(self._events[stream], query["events_in"])
 
     def around(self, focus: int | None) -> list[int]:
-        """As many queries as can be drawn: the first ones, or this one with what feeds it and then what it feeds."""
-        if focus not in self.queries or len(self.queries) <= QUERIES_DRAWN_MAX:
-            return list(self.queries)[:QUERIES_DRAWN_MAX]
-        assert focus is not None
-        near = dict.fromkeys([*self._walk(focus, upstream=True), *self._walk(focus, upstream=False)])
+        """All the queries if they are few. Otherwise this one, or the first, with what feeds it and what it feeds."""
+        if len(self.queries) <= QUERIES_DRAWN_MAX:
+            return list(self.queries)
+        start = focus if focus is not None and focus in self.queries else min(self.queries)
+        near = dict.fromkeys([*self._walk(start, upstream=True), *self._walk(start, upstream=False)])
         return sorted(list(near)[:QUERIES_DRAWN_MAX])
 
     def _walk(self, start: int, *, upstream: bool) -> list[int]:
@@ -75,8 +63,14 @@ class Flow:
                 "about": f"table · {words.count(self._tables[name]['held'], 'row')}",
             }
         role = "inner stream" if "/" in name else "output" if self._writers[name] else "input"
-        seen = f" · {words.count(self._events[name], 'event')}" if name in self._events else ""
-        return {"shape": "stream", "title": as_written(name), "about": role + seen}
+        events = words.count(self._events(name), "event")
+        return {"shape": "stream", "title": as_written(name), "about": f"{role} · {events}"}
+
+    def _events(self, stream: str) -> int:
+        """Each query counts from the deploy that brought it, so of an input's readers the oldest has seen most."""
+        if writers := self._writers[stream]:
+            return sum(self.queries[number]["events_out"] for number in writers)
+        return max(int(self.queries[number]["events_on"].get(stream, 0)) for number in self._readers[stream])
 
     def _query(self, query: Json) -> Json:
         counts = {"in": query["events_in"], "out": query["events_out"], "held": query["held"]}
@@ -94,11 +88,12 @@ class Flow:
         """Why it has not fired, as far as the counts can say. Empty if it has."""
         if query["events_out"] or query["kind"] == "trigger":
             return ""
-        if not query["events_in"]:
-            streams = " or ".join(as_written(name) for name in query["reads"] if name not in self._tables)
-            return f"Nothing has arrived on {streams}."
-        if query["steps"]:
-            return _stalled(query["steps"])
+        silent = " or ".join(as_written(stream) for stream, count in query["events_on"].items() if not count)
+        silence = silent and f"Nothing has arrived on {silent}."
+        if query["steps"] and query["events_in"]:
+            return f"{_stalled(query['steps'])} {silence}".rstrip()
+        if silence:
+            return silence
         if query["kind"] == "filter" and not query["held"]:
             return "Nothing has passed its conditions."
         return "It has seen events, and made nothing of them yet."

@@ -1,5 +1,7 @@
 // Draws a picture from flow.py. The browser lays the rows out, and the edges follow where the nodes have landed.
 
+const STUB = 9; // pixels that an edge runs straight at each end, for its arrow
+
 export default {
   template: `
     <div class="graph" tabindex="0" role="group" aria-label="Graph">
@@ -43,7 +45,13 @@ export default {
   beforeUnmount() {
     this.observer.disconnect();
   },
-  watch: { picture: { handler: "route", flush: "post" } },
+  watch: {
+    picture: { handler: "route", flush: "post" },
+    // Rows are centred, so a graph that is wider than its panel opens on its middle.
+    "edges.length"() {
+      this.$el.scrollLeft = (this.$el.scrollWidth - this.$el.clientWidth) / 2;
+    },
+  },
 
   methods: {
     async reveal() {
@@ -59,7 +67,7 @@ export default {
         for (const to of rest) {
           // It bends only between rows, where there is nothing to run into.
           const middle = (from.rowBottom + to.top) / 2;
-          path += `V${from.rowBottom}C${from.x} ${middle} ${to.x} ${middle - 8} ${to.x} ${to.top - 8}V${to.top}`;
+          path += `V${from.rowBottom + STUB}C${from.x} ${middle} ${to.x} ${middle} ${to.x} ${to.top - STUB}V${to.top}`;
           from = to;
         }
         return { path, upwards };

@@ -11,7 +11,7 @@ from cepaas.console.session import Session
 from cepaas.console.widgets import blocks, live
 from cepaas.console.widgets.listing import Cell, Column, Listing, RowAction
 
-QUERIES_PER_PAGE = 20
+QUERIES_PER_PAGE = 10
 
 
 class _Graph(ui.element, component="graph.js"):
@@ -37,9 +37,9 @@ class GraphTab:
             self._graph = _Graph().on("line", lambda event: self._go_to_line(event.args))
         with ui.element().classes("w-full") as self._all, blocks.panel("All queries") as actions:
             with actions:
-                self._search = ui.input("Find by name or stream", on_change=lambda: self._listing.restart())
-                self._search.props("debounce=300")
+                self._search = ui.input("Find by name or stream").props("debounce=300")
             self._listing = await self._list().start(seconds=None)
+        self._search.on_value_change(self._listing.restart)
         await live.kept(self._load, self._show, seconds=2)
 
     async def _load(self) -> Json:
@@ -59,7 +59,7 @@ class GraphTab:
         self._graph.props["picture"] = self._flow.picture(drawn, self._focus)
         self._graph.visible, self._nothing.visible = bool(drawn), not drawn
         self._partial.visible = self._all.visible = total > QUERIES_DRAWN_MAX
-        self._partial.text = f"This is {len(drawn)} of {total:,} queries. Choose another in the list below."
+        self._partial.text = f"Of {total:,} queries, this shows one with its neighbours. Choose another below."
 
     def _list(self) -> Listing:
         def number(title: str, field: str) -> Column:

@@ -32,7 +32,9 @@ async def queries(session: Session) -> None:
             blocks.empty("account_tree", "No queries yet", "They show here once an admin has deployed one.")
 
     with blocks.heading("Queries", "The rules that turn readings into events and alarms."):
-        search = ui.input("Find by name", on_change=lambda: listing.restart()).props("debounce=300 maxlength=64")
+        search = ui.input(
+            "Find by name",
+        ).props("debounce=300 maxlength=64")
         if session.may("manage"):
             blocks.button("From a template", lambda: ui.navigate.to(session.link("templates")), icon="library_books")
             blocks.button("New query", lambda: ui.navigate.to(session.link("new-query")), icon="add", primary=True)
@@ -49,6 +51,7 @@ async def queries(session: Session) -> None:
         empty,
         key=lambda app: app["name"],
     ).start()
+    search.on_value_change(listing.restart)
 
 
 def _streams(app: Json) -> str:

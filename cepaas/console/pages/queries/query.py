@@ -37,13 +37,16 @@ class _QueryPage:
         self._draw_heading()
         self._stopped = blocks.notice("", "warn")
         self._live = live.Live(self._fetch, self._show, redraws=False)
-        with ui.tabs(value=tab, on_change=partial(blocks.attempt, self._open_tab)).classes("w-full") as self._tabs:
+        with ui.tabs().classes("w-full") as self._tabs:
             for each, icon in _TABS.items():
                 ui.tab(each, each.title(), f"o_{icon}")
+        self._tabs.value = tab
         # The source stays, with its undo history and its backtest. Another tab is there only while it is open.
         with _tab_panel() as self._source:
             self._bench = await Workbench(self._session, app, self._started).start()
         self._other = _tab_panel()
+        self._tabs.on_value_change(partial(blocks.attempt, self._open_tab))
+        self._tabs.on_value_change(lambda event: ui.navigate.history.replace(f"?tab={event.value}"))  # for a reload
         await self._live.start(seconds=2)
         await self._open_tab()
 

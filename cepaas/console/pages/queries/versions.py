@@ -26,6 +26,8 @@ async def versions_tab(session: Session, name: str, on_deployed: deploying.Done)
     def roll_back(version: Json) -> object:
         return deploying.roll_back(session, name, version["version"], rolled_back)
 
+    keys = await session.api.items("api-keys") if session.may("manage") else []
+    authors = {key["id"]: f"API key “{key['name']}”" for key in keys}
     listing = await Listing(
         fetch,
         [
@@ -33,7 +35,7 @@ async def versions_tab(session: Session, name: str, on_deployed: deploying.Done)
                 "Version", lambda v: Cell(f"{v['version']} · current", tone="info") if v["current"] else v["version"]
             ),
             Column("Deployed", lambda version: session.time(version["created"])),
-            Column("By", lambda version: version["author"]),
+            Column("By", lambda version: authors.get(version["author"], version["author"])),
             Column("Note", lambda v: v["restores"] and f"Rolled back to version {v['restores']}"),
         ],
         lambda: blocks.empty("history", "No versions", "Each deploy that changes the source makes one."),

@@ -89,8 +89,8 @@ class Workbench:
                 self._list(problems)
 
     async def _problems(self) -> list[Problem]:
-        checked = self._app  # with the warnings of its deploy, for those who may not check
-        if self._may_deploy:
+        checked = self._app  # what is deployed has its warnings with it, and is not compiled for each visitor
+        if self._may_deploy and (self.editor.is_changed or not self._name):
             try:
                 checked = await deploying.check(self._session, self._name, self._app["language"], self.editor.text())
             except Refused as refusal:
