@@ -26,6 +26,7 @@ def test_each_template_is_listed_and_deploys_with_no_warning(ward):
 def test_parameters_may_be_typed_as_people_type_them(ward):
     plain = source(ward, threshold="120", duration="1 min 30 sec", direction="above").json()
     assert "above 120 for 1 min 30 sec" in plain["source"]
+    assert "title='SpO2 above 120'" in plain["source"]
     assert source(ward, threshold=" +1.20e2 ", duration="90S", direction="Above", pause="").json() == plain
     assert source(ward, threshold="120.0", duration="1.5 minutes", direction="above").json() == plain
 

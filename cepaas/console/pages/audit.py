@@ -79,15 +79,16 @@ class _Log:
             raise Refused(422, {"detail": "that is not a date and a time"}) from None
 
     def _columns(self) -> list[Column]:
-        tenant = [] if self._session.tenant else [Column("Tenant", lambda entry: entry["tenant"])]
         return [
-            Column("Time", lambda entry: self._session.time(entry["time"])),
-            *tenant,
+            Column("Time", self._when),
             Column("Who", self._who),
             Column("Action", lambda entry: Cell(entry["action"].replace("_", " "), note=entry["target"] or "")),
             Column("Outcome", _outcome),
             Column("Detail", lambda entry: entry["detail"], "wrap"),
         ]
+
+    def _when(self, entry: Json) -> Cell:
+        return Cell(self._session.time(entry["time"]), note="" if self._session.tenant else entry["tenant"] or "")
 
     def _who(self, entry: Json) -> Cell:
         name = self._key_names.get(entry["actor"]) if entry["actor_kind"] == "api_key" else None

@@ -28,7 +28,7 @@ def _source(stream: str, subject: str, value: str, about_value: str) -> tuple[Pa
 
 
 def _pause(default: str) -> Parameter:
-    about = "After this long with no value, the count starts again. Make it longer than the time between readings."
+    about = "After this long with no value, the count starts again. If readings are further apart, it never fires."
     return Duration("pause", "Longest pause", default, about)
 
 

@@ -56,4 +56,6 @@ def _blanks(template: Template, given: Mapping[str, str], taken: Collection[str]
             faults.append(f'"{parameter.name}": {error}')
     if faults:
         raise Invalid("; ".join(faults))
-    return blanks
+    # An alarm's title names what is measured, and where each quantity has a stream, that is not "value".
+    is_nameless = blanks["value_words"].lower() == "value" and "stream" in blanks
+    return blanks | {"measure": blanks["stream_words" if is_nameless else "value_words"]}

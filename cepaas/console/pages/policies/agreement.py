@@ -28,7 +28,7 @@ async def draw(session: Session) -> None:
     async def write() -> None:
         field = Field("text", "Text", (await current() or {}).get("text"), "lines", hint="Plain text.")
         about = "Owners must accept it from now on. Devices that are enrolled stay so."
-        dialogs.form("New version of the agreement", [field], publish, "Publish", about=about)
+        dialogs.form("New version of the agreement", [field], publish, "Publish", about=about, wide=True)
 
     async def read(acceptance: Json) -> None:
         agreement = await session.api.get("agreements", acceptance["version"])

@@ -121,7 +121,7 @@ class _RuleRow:
                 ui.label(rule.label).classes("font-medium")
                 ui.label(rule.about).classes("soft text-xs")
             self._mode = ui.toggle([_INHERIT, _SET, _LIFT], value=mode, on_change=self._follow_mode)
-            self._mode.props("no-caps unelevated toggle-text-color=dark").classes("border border-[var(--line)] w-max")
+            self._mode.props("no-caps unelevated").classes("border border-[var(--line)] rounded-lg w-max")
             with ui.element().classes("grid gap-2 xl:grid-cols-2") as self._fields:
                 self._inputs = [_Input(_filled(field, value)) for field in rule.fields]
         self._follow_mode()
@@ -145,6 +145,8 @@ class _RuleRow:
 
     def _follow_mode(self) -> None:
         self._fields.visible = self._mode.value == _SET
+        fill, ink = ("grey-7", "white") if self.is_inherited else ("primary", "dark")
+        self._mode.props.update({"toggle-color": fill, "toggle-text-color": ink})
 
 
 def _filled(field: Field, value: Any) -> Field:
@@ -152,4 +154,6 @@ def _filled(field: Field, value: Any) -> Field:
         return field
     if field.name != WHOLE:
         return field._replace(value=value.get(field.name, field.value))
-    return field._replace(value="\n".join(value) if field.kind == "lines" else value)
+    if field.kind == "lines":  # an empty list can refuse every reading: one may stay, but is not made by a slip
+        return field._replace(value="\n".join(value), required=bool(value))
+    return field._replace(value=value)

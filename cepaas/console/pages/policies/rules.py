@@ -34,13 +34,13 @@ def _rule(name: str, label: str, about: str, *fields: Field) -> Rule:
     return Rule(name, label, about, fields)
 
 
-def _names(label: str, when_empty: str) -> Field:
-    return Field(WHOLE, label, kind="lines", hint=f"One on each line. {when_empty}", required=False)
+def _names(label: str) -> Field:
+    return Field(WHOLE, label, kind="lines", hint="One on each line.")
 
 
 GROUPS = {
     "Enforced by the server": (
-        _rule("streams", "Streams", "Readings on others are refused.", _names("Allowed streams", "Empty allows none.")),
+        _rule("streams", "Streams", "Readings on others are refused.", _names("Allowed streams")),
         _rule(
             "rate",
             "Rate",
@@ -74,13 +74,13 @@ GROUPS = {
             "allowed_applications",
             "Allowed applications",
             "It may have no others.",
-            _names("Allowed", "Empty allows none."),
+            _names("Allowed"),
         ),
         _rule(
             "blocked_applications",
             "Blocked applications",
             "It may have none of these.",
-            _names("Blocked", "Empty blocks none."),
+            _names("Blocked"),
         ),
         _rule(
             "require_encryption",
@@ -110,7 +110,7 @@ GROUPS = {
     "When a device does not comply": (
         _rule(
             "on_violation",
-            "Response",
+            "On a violation",
             "A suspended device sends no readings, so it raises no alarms.",
             Field(WHOLE, "Then", "warn", choices={"warn": "Warn", "suspend": "Suspend it"}),
         ),

@@ -5,11 +5,10 @@ import re
 from functools import partial
 
 from nicegui import ui
-from nicegui.events import UploadEventArguments
 
 from cepaas.console.api import Json, Refused
 from cepaas.console.session import Session
-from cepaas.console.widgets import blocks, dialogs, live, words
+from cepaas.console.widgets import blocks, dialogs, files, live, words
 from cepaas.console.widgets.dialogs import Field
 from cepaas.console.widgets.listing import Column, Listing, RowAction
 
@@ -157,8 +156,7 @@ class _Import:
         self._file = ""
         with dialogs.dialog(f"Import into {path[-1]}") as self._dialog:
             ui.label("A CSV file whose header names the columns. It is taken whole or not at all.").classes("soft")
-            self._picker = ui.upload(label="CSV file", auto_upload=True, on_upload=self._chosen)
-            self._picker.props("flat bordered").classes("w-full")
+            files.file_button("Choose a file", self._chosen)
             self._decimal = ui.select(_DECIMAL_MARKS, label="Decimal mark", value="", on_change=self._check)
             self._replace = ui.switch("Delete the rows that the file does not have")
             self._verdict = ui.column().classes("w-full gap-1")
@@ -167,9 +165,8 @@ class _Import:
                 self._go = blocks.button("Import", self._import, primary=True)
             self._go.enabled = False
 
-    async def _chosen(self, event: UploadEventArguments) -> None:
-        self._content, self._file = await event.file.read(), event.file.name
-        self._picker.reset()
+    async def _chosen(self, name: str, content: bytes) -> None:
+        self._file, self._content = name, content
         await self._check()
 
     async def _check(self) -> None:
