@@ -58,6 +58,7 @@ pytestmark = pytest.mark.usefixtures("cheap_hashes")
 # The guard refuses before a route asks the database anything, so one kind is enough to try it on every route.
 on_sqlite_only = pytest.mark.parametrize("new_database", ["sqlite"], indirect=True, scope="session")
 
+SAME_FOR_ALL = f"{T}/templates"
 ROLES_WITH = documented_rights()
 GUARDED = [route for route in ROUTES if str(route) not in PUBLIC]
 IN_TENANT = [route for route in GUARDED if route.template.startswith(T)]
@@ -180,7 +181,9 @@ def test_a_role_with_the_right_gets_what_is_documented_and_nothing_of_another_te
             assert victim.mark not in response.text and victim.id not in response.text
 
 
-@each([route for route in IN_TENANT if route.things and route.right != "publish"])
+@each(
+    [route for route in IN_TENANT if route.things and route.right != "publish" and SAME_FOR_ALL not in route.template]
+)
 def test_anothers_id_under_ones_own_tenant_is_like_an_id_that_nobody_has(core, victim, route):
     ward = FullWard(core)
     token = ward.token_of(min(ROLES_WITH[right_for(route)]))
