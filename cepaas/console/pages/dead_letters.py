@@ -7,7 +7,7 @@ from functools import partial
 from nicegui import ui
 
 from cepaas.console import addresses
-from cepaas.console.api import Json, Refused
+from cepaas.console.api import Json
 from cepaas.console.frame import page
 from cepaas.console.session import Session
 from cepaas.console.widgets import blocks, dialogs, words
@@ -50,7 +50,7 @@ async def dead_letters(session: Session, device: str = "", stream: str = "") -> 
     listing: Listing = await Listing(
         fetch,
         [
-            Column("Arrived", partial(_when, session)),
+            Column("Arrived", lambda letter: session.time(letter["ts"])),
             Column("From", partial(_origin, session)),
             Column("Reason and payload", _reason, "wrap w-full !max-w-0"),
             Column("", lambda letter: Cell("retried", tone="good") if letter["retried"] else None),
@@ -66,10 +66,6 @@ async def dead_letters(session: Session, device: str = "", stream: str = "") -> 
         ],
         rows_per_page=25,
     ).start()
-
-
-def _when(session: Session, letter: Json) -> str:
-    return session.time(letter["ts"])
 
 
 def _origin(session: Session, letter: Json) -> Cell:
@@ -111,37 +107,26 @@ def _open(session: Session, letter: Json) -> None:
 
 
 def _ask_to_retry(session: Session, letter: Json, refresh: Callable[[], Awaitable[None]]) -> None:
+    """The form tells its age and what follows from that, so to submit it is to take it `as_new`."""
+
     async def retry(values: Json) -> None:
-        if values.get("payload") == editable:
+        if values["payload"] == editable:
             values["payload"] = None
-        try:
-            done = await session.api.post("dead-letters", letter["id"], "retry", body=values)
-        except Refused as refusal:
-            if refusal.problem.get("code") == "old-reading":
-                detail = (
-                    f'this message arrived {_age(letter)} ago. To retry it all the same, switch on "{as_new.label}"'
-                )
-                raise Refused(refusal.status, {"detail": detail}) from None
-            raise
+        done = await session.api.post("dead-letters", letter["id"], "retry", body={**values, "as_new": True})
         blocks.say(f"Given to {words.count(len(done['apps']), 'query', 'queries')}.")
         await refresh()
 
     fits = letter["payload_encoding"] == "utf-8" and len(letter["payload"]) <= PAYLOAD_CHARACTERS_MAX
     editable = letter["payload"] if fits else None
-    as_new = Field("as_new", "Take it as happening now", kind="switch")
     fields = [
         Field("stream", "Stream", letter["stream"]),
         Field("payload", "Payload", editable, "lines", hint="" if fits else "Empty sends the original.", required=fits),
-        as_new,
     ]
+    age = words.duration(max(1000, time.time() * 1000 - letter["ts"]))
     whom = f'only to query "{letter["app"]}"' if letter["app"] else "to the queries that read the stream"
     sender = f", as from {letter['device']}" if letter["device"] else ""
     about = (
-        f"It goes {whom}{sender}. It arrived {_age(letter)} ago, but a query that runs on arrival time takes it as "
-        "happening now, and may raise an alarm."
+        f"It arrived at {session.time(letter['ts'])}. A query that runs on arrival time will take it as happening "
+        f"now, and may raise an alarm. It goes {whom}{sender}."
     )
-    dialogs.form("Retry this dead letter", fields, retry, "Retry", about=about)
-
-
-def _age(letter: Json) -> str:
-    return words.duration(max(1000, time.time() * 1000 - letter["ts"]))
+    dialogs.form(f"Retry a message from {age} ago?", fields, retry, "Retry as new", about=about)

@@ -13,7 +13,7 @@ from cepaas.console.widgets import blocks, figures, live, words
 from cepaas.console.widgets.figures import UNKNOWN, Figure
 from cepaas.console.widgets.listing import Cell, Column, Listing
 
-TAIL_ROWS = 25
+TAIL_ROWS = 15
 TAIL_MS = 10 * 60_000  # how far back a tail looks. Without an end, a rare stream's would search all of the history.
 NAMES_SHOWN = 3
 

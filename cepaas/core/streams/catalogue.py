@@ -7,13 +7,14 @@ from pydantic import BaseModel, Field
 from sqlalchemy import select
 from sqlalchemy.orm import Session, defer
 
+from cepaas.alarms.timeline import CHANGES_STREAM
 from cepaas.core.overview import traffic
 from cepaas.core.tenants import service as tenants
 from cepaas.core.web.shapes import instant
 from cepaas.queue.records import SERVER_STREAMS
 from cepaas.store import Database, activity
 from cepaas.store.activity import StreamKind
-from cepaas.store.models import DeployedApp
+from cepaas.store.models import DeployedApp, StoredEvent
 from cepaas.store.models.activity import SeenStream
 
 UNDECLARED_LISTED_MS = 7 * 24 * 3600 * 1000  # after it was last seen
@@ -46,7 +47,7 @@ def streams(database: Database, tenant: str, name: str = "") -> list[Stream]:
 
     def entry(kind: str, stream: str) -> Stream:
         if (kind, stream) not in found:
-            fields = {"name": stream, "kind": kind, "from_server": stream in SERVER_STREAMS}
+            fields = {"name": stream, "kind": kind, "from_server": stream in {*SERVER_STREAMS, CHANGES_STREAM}}
             found[kind, stream] = Stream.model_validate(fields)
         return found[kind, stream]
 
@@ -62,9 +63,14 @@ def streams(database: Database, tenant: str, name: str = "") -> list[Stream]:
         for seen, stream, last_ms in session.execute(own.filter_by(name=name) if name else own):
             if (seen, stream) in found or last_ms > progress.now_ms - UNDECLARED_LISTED_MS:
                 entry(seen, stream).last_seen = instant(last_ms)
+        changes = select(StoredEvent.ts_ms).filter_by(tenant=tenant, stream=CHANGES_STREAM)
+        changed_ms = session.scalar(changes.order_by(StoredEvent.serial.desc()).limit(1))
     for key, each in found.items():
         # What the server tells apps is neither a message nor an event, and so is not counted.
         each.rate = None if each.from_server and each.kind == "raw" else progress.rate(counts.get(key, 0))
+    # The core writes these too, so the engine cannot count them.
+    if changed_ms is not None and name in ("", CHANGES_STREAM):
+        entry("complex", CHANGES_STREAM).last_seen = instant(changed_ms)
     return sorted(found.values(), key=lambda each: (each.name.casefold(), each.name, each.kind != "raw"))
 
 

@@ -68,28 +68,26 @@ class Tiles:
 
 
 class Traffic:
+    """Each rate has a chart of its own, since readings would flatten the others on one axis."""
+
     def __init__(self) -> None:
         with blocks.panel("Traffic") as actions:
             with actions:
-                ui.label("Rates over the last minute").classes("soft text-xs")
-            with ui.element().classes("grid grid-cols-3 gap-4 w-full"):
-                self._figures = {name: Figure(title, small=True) for name, title in _RATES.items()}
-            # Readings outnumber the rest by far, and would flatten them on one axis.
-            with ui.column().classes("w-full gap-0"):
-                self._charts = {
-                    ("readings",): _chart("Readings each second", 130),
-                    ("events", "dead_letters"): _chart("Complex events and dead letters each second", 105),
+                ui.label("Figures are of the last minute. Charts are per second.").classes("soft text-xs")
+            with ui.element().classes("grid grid-cols-[7.5rem_minmax(0,1fr)] items-center w-full"):
+                self._rows = {
+                    name: (Figure(title), TimeChart(f"{title} each second", height=106, from_zero=True, filled=True))
+                    for name, title in _RATES.items()
                 }
 
     def show(self, overview: Json) -> None:
-        for name, figure in self._figures.items():
+        recent = overview["recent"]
+        period = (recent[0]["ts"], recent[-1]["ts"]) if len(recent) > 1 else None
+        for name, (figure, chart) in self._rows.items():
             rate = overview["rates"][name]
             tone: blocks.Tone = "warn" if rate and name == "dead_letters" else "neutral"
             figure.show(*figures.rate(rate), note="Not being counted" if rate is None else "", tone=tone)
-        recent = overview["recent"]
-        period = (recent[0]["ts"], recent[-1]["ts"]) if len(recent) > 1 else None
-        for names, chart in self._charts.items():
-            chart.show([Series(_RATES[n], [(at["ts"], at[n]) for at in recent]) for n in names], period=period)
+            chart.show([Series(f"{_RATES[name]} / s", [(at["ts"], at[name]) for at in recent])], period=period)
 
 
 class Delays:
@@ -136,8 +134,3 @@ def _tile(title: str, icon: str, target: str) -> Figure:
             "tone-info absolute right-3 top-3 p-1.5 rounded-lg max-[1000px]:!hidden"
         )
         return Figure(title)
-
-
-def _chart(title: str, height: int) -> TimeChart:
-    ui.label(title).classes("soft text-xs")
-    return TimeChart(title, height=height, from_zero=True, filled=True)
