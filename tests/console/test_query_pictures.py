@@ -79,7 +79,7 @@ def test_an_input_is_counted_once_however_many_read_it_and_an_output_from_all_th
     both |= {"events_on": {"A": 7, "B": 3}, "events_out": 2}
     one |= {"events_on": {"A": 5}, "events_out": 5}
     streams = {node["title"]: node["about"] for node in nodes(Flow([both, one])) if node["shape"] == "stream"}
-    assert streams == {"A": "input · 7 events", "B": "input · 3 events", "C": "output · 7 events"}
+    assert streams == {"A": "input · 7 events", "B": "input · 3 events", "C": "stream · 7 events"}
 
 
 @pytest.mark.parametrize(

@@ -62,7 +62,9 @@ class Flow:
                 "title": name,
                 "about": f"table · {words.count(self._tables[name]['held'], 'row')}",
             }
-        role = "inner stream" if "/" in name else "output" if self._writers[name] else "input"
+        if any(self.queries[number]["kind"] == "aggregation" for number in self._writers[name]):
+            return {"shape": "table", "title": name, "about": "aggregation"}
+        role = "inner stream" if "/" in name else "stream" if self._writers[name] else "input"
         events = words.count(self._events(name), "event")
         return {"shape": "stream", "title": as_written(name), "about": f"{role} · {events}"}
 
@@ -85,8 +87,8 @@ class Flow:
         }
 
     def verdict(self, query: Json) -> str:
-        """Why it has not fired, as far as the counts can say. Empty if it has."""
-        if query["events_out"] or query["kind"] == "trigger":
+        """Why it has not fired, as far as the counts can say. Empty if it has, or is not a rule."""
+        if query["events_out"] or query["kind"] in ("trigger", "aggregation"):
             return ""
         silent = " or ".join(as_written(stream) for stream, count in query["events_on"].items() if not count)
         silence = silent and f"Nothing has arrived on {silent}."

@@ -40,7 +40,7 @@ class Workbench:
             if self._may_deploy:
                 blocks.button("Deploy…", self._deploy, icon="rocket_launch", primary=True)
         self._show_standing()
-        await backtest_panel(self._session, self._name, self.editor.text)
+        await backtest_panel(self._session, self._name, self.editor.text, language)
         return self
 
     def follow(self, app: Json) -> None:
