@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from sqlalchemy import select
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, defer
 
 from cepaas.backtest.results import Failure, VersionRun
 from cepaas.formats import jsontext
@@ -35,7 +35,8 @@ class Versions(NamedTuple):
 
 def load(session: Session, backtest: Backtest) -> Versions:
     name = backtest.app or _UNNAMED
-    apps = {app.name: app for app in session.scalars(select(DeployedApp).where(DeployedApp.tenant == backtest.tenant))}
+    own = select(DeployedApp).filter_by(tenant=backtest.tenant).options(defer(DeployedApp.source))
+    apps = {app.name: app for app in session.scalars(own)}
     plan = parse(backtest.source, language=backtest.language)
     draft = Version("the draft", Deploy(0, 0, name, 0, backtest.language, backtest.source), plan, [], VersionRun())
     live = _deployed(session, apps.pop(name), "the live version") if name in apps else None

@@ -52,12 +52,12 @@ def test_time_is_limited(ward, monkeypatch):
 
 
 def test_memory_is_limited(ward, monkeypatch):
-    monkeypatch.setattr(limits, "ALLOWANCE", limits.Allowance(memory_bytes=128 * 2**20))
-    for seconds in range(100):
+    monkeypatch.setattr(limits, "ALLOWANCE", limits.Allowance(memory_bytes=96 * 2**20))
+    for seconds in range(96):
         store(ward, (seconds, b'{"patient": "%b"}' % (b"p" * 1_000_000)))
     hoard = f"{HR}from HR#window.length(1000) select count() as beats having beats < 0 insert into Counted;"
     backtest = ended(ward, start(ward, hoard))
-    assert "more than 128 MiB of memory" in backtest["reason"]
+    assert "more than 96 MiB of memory" in backtest["reason"]
 
 
 @pytest.fixture

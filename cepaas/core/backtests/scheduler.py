@@ -15,7 +15,7 @@ from cepaas.backtest import limits
 from cepaas.backtest.results import Findings
 from cepaas.core.backtests import states
 from cepaas.core.backtests.process import Process
-from cepaas.core.errors import LimitReached
+from cepaas.core.errors import LimitReached, Unavailable
 from cepaas.settings import Settings
 from cepaas.store import Database
 from cepaas.store.models import now_ms
@@ -68,8 +68,10 @@ class Scheduler:
         self._uploads[tenant] += 1
         try:
             yield
+        except OSError as error:
+            raise Unavailable(f"the server cannot keep the file: {error.strerror}") from None
         finally:
-            self._uploads -= {tenant: 1}
+            self._uploads -= Counter([tenant])
 
     def tend(self) -> None:
         """Call it often, from a thread. If the database fails, the next call makes up for this one."""
