@@ -65,9 +65,7 @@ class Assignee(BaseModel):
 
 
 class Assignment(Body):
-    model_config = Body.model_config | {"json_schema_extra": {"examples": [{"user": None}]}}
-
-    user: UserName | None = Field(description="Null leaves it with nobody.")
+    user: UserName | None = Field(default=None, description="Without one, the alarm is left with nobody.")
 
 
 class Comment(Body):
