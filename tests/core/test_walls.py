@@ -49,7 +49,8 @@ EXCEPTIONS = {
         "POST T/apps/{name}/tables/{table}/imports",
     },
     "handle_alarms": {
-        f"POST T/alarms/{{alarm}}/{verb}" for verb in ("acknowledge", "assign", "comments", "snooze", "clear")
+        "GET T/alarm-assignees",
+        *(f"POST T/alarms/{{alarm}}/{verb}" for verb in ("acknowledge", "assign", "comments", "snooze", "clear")),
     },
     "enroll": {"POST T/device-requests/review"},
     "publish": {"POST T/streams/{stream}"},
