@@ -65,6 +65,8 @@ def blank(ward, kind):
             8,
             "(who int, value int); from HR#window.time(1 sec) select who, max(value) as n group by who having n > 99",
         ),
+        ("who", "ann", "bob", "(site string, who string, value int); from HR[value > 120] select site group by site"),
+        ("who", "ann", "bob", "(who string, at string, value int); from HR[value > 120] select at"),
         ("bed", 7, 8, "(site string, bed int, value int); from HR[value > 120] select site"),
         ("patient", "ann", "bob", "(value int); from HR[value > 120] select value"),
         ("kind", "hr", "rr", "(kind string, value float); from HR[kind == 'hr' and value > 120] select value"),
@@ -79,7 +81,8 @@ def blank(ward, kind):
 )
 def test_another_patient_on_the_same_gateway_is_never_shown(ward, name, ann, bob, source):
     def both(hers, his):
-        return [{"site": "east", name: bob, "value": his}, {"site": "east", name: ann, "value": hers}]
+        shared = {"site": "east", "at": f"2026-03-01T08:00:00.{hers}Z"}
+        return [shared | {name: bob, "value": his}, shared | {name: ann, "value": hers}]
 
     elsewhere = (2, both(1, 2), "other-gateway", "HR")
     messages = [(1, both(70, 60)), elsewhere, (3, both("130", 61)), (4, both(75, 62))]

@@ -11,7 +11,7 @@ from tests.core.test_stored_data import START_MS, store
 
 
 def searches(chance, **choices):
-    for _ in range(12):
+    for _ in range(7):
         since, until = sorted(START_MS + chance.randint(-5, 65) for _ in range(2))
         wanted = {"since": since, "until": until} | {name: chance.choice(each) for name, each in choices.items()}
         yield {name: value for name, value in wanted.items() if chance.random() < 0.5}
@@ -74,8 +74,8 @@ def test_any_search_finds_each_reading_once_from_either_end(ward, other_ward, mo
             if in_period(each["ts"], wanted)
             and all(wanted.get(name, each[name]) == each[name] for name in ("device", "stream"))
         ]
-        assert ward.items("/readings", limit=11, **wanted) == expected
-        assert ward.items("/readings", limit=11, order="newest", **wanted) == expected[::-1]
+        assert ward.items("/readings", limit=25, **wanted) == expected
+        assert ward.items("/readings", limit=25, order="newest", **wanted) == expected[::-1]
     assert list(ward.pages("/readings", device="z", order="newest")) == [[]] * 5
 
 

@@ -49,7 +49,7 @@ class TimeChart:
         several = len(series) > 1
         self.element.options.update(
             animation=False,
-            textStyle={"fontFamily": "inherit"},
+            textStyle={"fontFamily": "Roboto, sans-serif"},
             grid={"left": 48, "right": 24, "top": 32 if several else 20, "bottom": 24},
             legend={"show": several, "top": 0, "right": 16, "icon": "circle", "textStyle": {"color": "var(--soft)"}},
             tooltip={

@@ -37,7 +37,7 @@ async def explain(session: Session, event: Json) -> None:
             if event.get("backfill"):
                 blocks.notice("It comes from a device's backlog, and happened earlier than it was found.", "warn")
     if event["evidence"]:
-        with blocks.panel("Evidence"):
+        with blocks.panel("Evidence"), ui.element().classes("w-full [&_td]:!h-9"):
             await _draw_table(session, event)
     with blocks.panel("Time at each stage") as total:
         _draw_stages(session, event["timing"], total)
@@ -54,7 +54,9 @@ def _draw_rule(session: Session, event: Json, *, version_kept: bool) -> None:
             ui.label(f"{rule} (no longer kept)").classes("font-medium")
         ui.label(f"made {event['stream']} at {session.time(event['ts'], precise=True)} {grounds}".strip() + ".")
         if version_kept:
-            blocks.icon_button("code", "Show the rule", partial(_show_source, session, event, rule))
+            blocks.button("Show the rule", partial(_show_source, session, event, rule)).props("size=12px").classes(
+                "ml-2"
+            )
     if not event["evidence"]:
         cause = "Its evidence was erased." if event.get("evidence_truncated") else "No reading set it off."
         ui.label(f"{cause} A rule can fire when readings do not come, or on a timer.").classes("soft")
@@ -100,7 +102,7 @@ async def _draw_table(session: Session, event: Json) -> None:
 
 
 def _draw_stages(session: Session, timing: Json, total: ui.row) -> None:
-    """The first two are those of the earliest evidence, so the wait for the rest of it is part of the third."""
+    """The first two are those of the earliest evidence, so the wait for the rest of it counts towards detection."""
     reached = [(stage, timing[stage] / 1000) for stage in _STAGES if timing[stage] is not None]
     spent = {stage: max(0, ms - before) for (_, before), (stage, ms) in pairwise(reached)}
     with total:

@@ -116,7 +116,7 @@ class Surroundings:
                 blocks.pill(text, "bad" if cited else "neutral").classes("ellipsis max-w-full")
                 ui.label(self._session.time(times[0]) + " · evidence" * cited).classes("soft text-xs px-2")
         if not runs:
-            ui.label("Nothing came in this period.").classes("soft")
+            ui.label("No readings are stored for this period.").classes("soft")
         elif len(runs) > RUNS_MAX:
             ui.label(f"and {len(runs) - RUNS_MAX:,} more").classes("soft text-xs")
 

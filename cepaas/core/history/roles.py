@@ -15,7 +15,8 @@ from cepaas.language.expressions import Captured, Collected, Comparison, Constan
 from cepaas.language.schema import Schema, Type
 
 _IDENTIFIER = re.compile(r"(?i:patient|bed|room|meter|sensor|channel|mrn|.+_id)|.*[a-z](Id|ID)")
-_PER_MESSAGE = re.compile(r"(?i:(message|msg|reading|event|sample|seq|sequence|packet|request|trace)_?id)")
+_PER_MESSAGE = re.compile(r"(?i:(message|msg|reading|event|sample|seq|sequence|packet|request|trace)_?id|seq|sequence)")
+_WRITTEN_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d")
 
 
 def names_somebody(attribute: str) -> bool:
@@ -35,11 +36,9 @@ class Roles:
     awaited: set[str] = field(default_factory=set)  # streams whose silence counts
     silence_ms: int = 0  # the longest that does
 
-    def split(
-        self, schema: Schema, sample: Mapping[str, Any], output: Mapping[str, Any]
-    ) -> tuple[list[str], list[str]]:
+    def split(self, schema: Schema, sample: Mapping[str, Any]) -> tuple[list[str], list[str]]:
         """The attributes that tell whose a reading like `sample` is, and those that are worth drawing."""
-        names = [name for name in schema.names if name not in self.changing]
+        names = [name for name in schema.names if name in self.keys or not self._changes(name, sample.get(name))]
         texts = [name for name in names if _is_text(schema, name, sample)]
         declared = [name for name in names if name in self.keys]
         named = [name for name in names if names_somebody(name) and type(sample.get(name)) is not float]
@@ -49,7 +48,7 @@ class Roles:
 
         # Beside `value < 90`, `kind == 'spo2'` picks a sensor. Alone, `state == 'open'` is itself the measure.
         measured = [name for name in numbers if name in self.measured] or [name for name in numbers if name in tested]
-        free_texts = [name for name in texts if name not in tested and (name in output or not declared)]
+        free_texts = [name for name in texts if name not in tested and (name in sample or not declared)]
         keys = {*declared, *named, *free_texts}
         if measured or (not keys and len(names) > 1):
             keys.update(name for name in tested if name not in measured)
@@ -57,6 +56,11 @@ class Roles:
             keys.update(name for name in numbers if name not in measured and type(sample.get(name)) is int)
         drawn = (measured, [name for name in tested if name not in keys], numbers, others)
         return [name for name in names if name in keys], next(filter(None, drawn), [])
+
+    def _changes(self, name: str, value: object) -> bool:
+        """With every reading, as a time or a message's number does."""
+        is_time = isinstance(value, str) and _WRITTEN_TIME.match(value)
+        return name in self.changing or bool(is_time or _PER_MESSAGE.fullmatch(name))
 
 
 def of(app: plan.App, stream: str) -> Roles:

@@ -135,7 +135,7 @@ def _of_evidence(event: Document, known: Roles) -> list[_Subject]:
         schema = known.inputs.get(cited.stream)
         if schema is None or schema.names != tuple(cited.data):  # the version is gone, or it was another app's reading
             schema = Schema(cited.stream, tuple(_attribute(*each) for each in cited.data.items()))
-        names, measured = known.split(schema, cited.data, event.data)
+        names, measured = known.split(schema, cited.data)
         key = {name: cited.data[name] for name in names}
         subject = subjects.setdefault(repr((cited.stream, cited.device, key)), _Subject(schema, key, measured))
         subject.cited.append(cited)
@@ -155,7 +155,7 @@ def _of_silence(event: Document, known: Roles) -> list[_Subject]:
     for stream, schema in known.inputs.items():
         if cited and (stream in cited or stream not in known.awaited):
             continue
-        names, measured = known.split(schema, given, event.data)
+        names, measured = known.split(schema, given)
         if all(name in given for name in names) and (names or not cited):
             subjects.append(_Subject(schema, {name: given[name] for name in names}, measured))
     return subjects

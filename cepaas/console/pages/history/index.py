@@ -1,6 +1,7 @@
 """Complex events and raw readings, newest first."""
 
 import asyncio
+import time
 from datetime import datetime
 from functools import partial
 
@@ -17,6 +18,7 @@ from cepaas.console.widgets.listing import Cell, Column, Listing
 _KINDS = {"events": ("Complex events", "bolt"), "readings": ("Raw readings", "sensors")}
 _LABELS = {"app": "Query", "stream": "Stream", "device": "Device", "since": "From", "until": "Until"}
 _TIMES = ("since", "until")
+_BUSY_SHARE_MAX = 0.1  # of the time: a search that costs more is repeated less often
 
 
 @page("/t/{tenant}/history", "History")
@@ -53,6 +55,7 @@ class _History:
             box.classes("w-52" if name in _TIMES else "w-40 grow").on_value_change(self._narrow)
         self._holder = ui.element().classes("contents")
         self._listing: Listing | None = None
+        self._rested_at = 0.0
         ui.timer(2, self._follow, immediate=False)
 
     async def search(self) -> None:
@@ -69,8 +72,10 @@ class _History:
                         blocks.notice(str(refusal), "bad")
 
     async def _follow(self) -> None:
-        if self._listing and self._live.value:
+        began = time.monotonic()
+        if self._listing and self._live.value and began >= self._rested_at:
             await self._listing.refresh()
+            self._rested_at = began + (time.monotonic() - began) / _BUSY_SHARE_MAX
 
     async def _narrow(self) -> None:
         ui.navigate.history.replace(ROOT + self._session.link("history", kind=self._kind.value, **self._typed()))
