@@ -142,7 +142,7 @@ def _named(rows: Iterable[Sequence[object]], *names: str) -> list[dict[str, obje
 
 def pulse(session: Session) -> Pulse | None:
     stored = session.get(EnginePulse, FORMAT_VERSION)
-    return stored and msgspec.msgpack.decode(stored.document, type=Pulse)
+    return msgspec.msgpack.decode(stored.document, type=Pulse) if stored else None
 
 
 def totals(session: Session, tenant: str, period: range) -> dict[int, Totals]:

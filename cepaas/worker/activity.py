@@ -4,6 +4,7 @@ An idle tenant costs nothing here. A busy one costs a few additions for each mes
 that all tenants share.
 """
 
+import contextlib
 import logging
 import time
 from collections import Counter, deque
@@ -91,9 +92,8 @@ class Activity:
         """The engine is about to stop, and the next one will not see these messages."""
         for tenant in list(self._open):
             self._close(tenant)
-        while self._closed:
-            count = min(len(self._closed), BUCKETS_PER_WRITE)
-            activity.write(self._database, [self._closed.popleft() for _ in range(count)], None)
+        with contextlib.suppress(SQLAlchemyError):  # a few seconds of a chart are no reason to fail
+            activity.write(self._database, list(self._closed), None)
 
     def _bucket(self, pipeline: Pipeline) -> Bucket:
         tenant = pipeline.tenant

@@ -16,12 +16,14 @@ router = APIRouter(prefix=f"{TENANT_PATH}/dead-letters", tags=["history"], route
 
 
 class Correction(Body):
-    stream: StreamName | None = Field(None, description="In place of the letter's own.")
+    stream: StreamName | None = Field(default=None, description="In place of the letter's own.")
     payload: Text | None = Field(
-        None, description="In place of the letter's own, as the text that a device would send."
+        default=None, description="In place of the letter's own, as the text that a device would send."
     )
     as_new: bool = Field(
-        False, strict=True, description="Needed after a minute: apps on arrival time take the reading as happening now."
+        default=False,
+        strict=True,
+        description="Needed after a minute: apps on arrival time take the reading as happening now.",
     )
 
 

@@ -49,7 +49,7 @@ def _rates(progress: traffic.Progress, buckets: Mapping[int, Totals]) -> Rates:
 def _recent(progress: traffic.Progress, buckets: Mapping[int, Totals]) -> Iterator[RatesAt]:
     for start_ms in progress.period():
         totals = buckets.get(start_ms, Totals() if start_ms < progress.counted_ms else None)
-        rates = {name: totals and getattr(totals, name) * 1000 / BUCKET_MS for name in _COUNTED}
+        rates = {name: getattr(totals, name) * 1000 / BUCKET_MS if totals else None for name in _COUNTED}
         yield RatesAt(ts=start_ms + BUCKET_MS, **rates)
 
 

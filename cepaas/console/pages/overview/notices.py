@@ -1,6 +1,7 @@
 """What stands above the figures while there is something to do: troubles, and a new tenant's first steps."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from nicegui import ui
 
@@ -34,7 +35,7 @@ class Notices:
 
     def show(self, overview: Json) -> None:
         done = overview["devices"]["enrolled"], overview["apps"]["deployed"], overview["last_message"]
-        parts = (
+        parts: tuple[tuple[Callable[[Any], None], object], ...] = (
             (_troubles, overview["health"]),
             (self._suspensions, overview["apps"]["suspended"]),
             (self._first_steps, [bool(each) for each in done]),

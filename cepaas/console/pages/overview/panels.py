@@ -105,7 +105,8 @@ class Delays:
 
     def show(self, overview: Json) -> None:
         for (name, quantile), figure in self._figures.items():
-            figure.show(*(words.duration(overview[name][quantile]).split() if overview[name] else [UNKNOWN]))
+            number, unit = words.duration(overview[name][quantile]).split() if overview[name] else (UNKNOWN, "")
+            figure.show(number, unit)
 
 
 class Health:
