@@ -48,26 +48,26 @@ def test_an_admin_fills_in_a_template_and_edits_a_table_which_a_viewer_only_read
     submit(page, "Add", patient=MARKUP, high="9007199254740993")
     expect(page.get_by_role("row", name=MARKUP)).to_contain_text("9007199254740993")
     press(page, "Import CSV")
-    choose_file(page, "patient,high,note\n007,12O,\n008,1.5,\n")
+    choose_file(page, "patient,high,note\n0042,12O,\n008,1.5,\n")
     expect(page.get_by_role("dialog").get_by_role("alert")).to_have_text(
         [re.compile("^line 2: "), re.compile("^line 3: ")]
     )
-    choose_file(page, "patient,high,note\n007,120,\n008,130,\n")
+    choose_file(page, "patient,high,note\n0042,120,\n008,130,\n")
     expect(page.get_by_text("2 rows ready")).to_be_visible()
     press(page, "Import")
     press(page.get_by_role("row", name="008"), "Delete")
     submit(page, "Delete")
     expect(page.get_by_role("dialog")).to_have_count(0)
-    page.get_by_label("Find by patient").fill("007")
+    page.get_by_label("Find by patient").fill("0042")
     expect(page.get_by_role("row", name=MARKUP)).to_have_count(0)
     press(page, "Edit")
     submit(page, "Save", high="125")
-    expect(page.get_by_role("row", name="007")).to_contain_text("125")
+    expect(page.get_by_role("row", name="0042")).to_contain_text("125")
     rows = tenant.items("apps/pulse/tables/Limits/rows")
-    assert [tuple(row.values()) for row in rows] == [(MARKUP, 2**53 + 1, None), ("007", 125, None)]
+    assert [tuple(row.values()) for row in rows] == [(MARKUP, 2**53 + 1, None), ("0042", 125, None)]
 
     page = visit(tenant.api_key("viewer")).open(address)
-    expect(page.get_by_role("row", name="007")).to_be_visible()
+    expect(page.get_by_role("row", name="0042")).to_be_visible()
     expect(page.get_by_role("button", name=re.compile("Add|Import|Edit|Delete"))).to_have_count(0)
 
 

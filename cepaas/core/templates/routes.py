@@ -43,7 +43,13 @@ def _show_parameter(parameter: parameters.Parameter) -> TemplateParameter:
 
 
 def _show(template: library.Template) -> Template:
-    return Template(**template._asdict() | {"parameters": [_show_parameter(each) for each in template.parameters]})
+    return Template(
+        id=template.id,
+        title=template.title,
+        summary=template.summary,
+        clears=template.clears,
+        parameters=[_show_parameter(each) for each in template.parameters],
+    )
 
 
 @router.get("", openapi_extra=needs(Right.READ))
