@@ -10,7 +10,7 @@ from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
 
-def holds(column: SQLColumnExpression[bytes], part: bytes) -> ColumnElement[bool]:
+def holds(column: SQLColumnExpression[bytes | None], part: bytes) -> ColumnElement[bool]:
     return _Position(column, literal(part, LargeBinary)) > 0
 
 

@@ -153,7 +153,7 @@ class _Reader:
 
     def _names(self, expressions: Iterable[Expression], in_hand: Schema | None) -> Sequence[str]:
         """The attributes of events that these read. A table's are not among them."""
-        names = []
+        names: list[str] = []
         for part in (part for expression in expressions for part in expression.walk()):
             if isinstance(part, Field) and in_hand:
                 names += in_hand.names[part.column : part.column + 1]

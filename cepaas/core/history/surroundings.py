@@ -118,7 +118,7 @@ def _app(database: Database, event: Document) -> App | None:
     query = select(AppVersion).filter_by(tenant=event.tenant, app=event.app, version=event.version)
     with database.read() as session:
         version = session.scalar(query.where(AppVersion.created_ms <= event.timing.detected // 1000))
-    return version and _parsed(version.source, version.language)
+    return _parsed(version.source, version.language) if version else None
 
 
 @lru_cache(16)

@@ -152,12 +152,10 @@ def _serials(database: Database, tenant: str, wanted: Filter, first: int, last: 
     return range(first, last + 1)
 
 
-def _among(tenant: str, serials: range) -> Select[tuple[ReadingBatch]]:
+def _among(tenant: str, serials: range) -> Select[ReadingBatch]:
     """In the order of the range, which is not empty."""
-    serial = ReadingBatch.serial
-    query = select(ReadingBatch).where(
-        ReadingBatch.tenant == tenant, serial.between(*sorted((serials[0], serials[-1])))
-    )
+    serial, (low, high) = ReadingBatch.serial, sorted((serials[0], serials[-1]))
+    query = select(ReadingBatch).where(ReadingBatch.tenant == tenant, serial.between(low, high))
     return query.order_by(serial if serials.step > 0 else serial.desc())
 
 

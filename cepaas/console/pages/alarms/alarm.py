@@ -39,9 +39,10 @@ class _AlarmPage:
             self._detail = ui.label().classes("soft")
         with ui.element().classes("grid gap-4 items-start w-full grid-cols-1 xl:grid-cols-[minmax(0,1fr)_19rem]"):
             with ui.column().classes("gap-4 min-w-0"):
-                with ui.tabs(value="first_event").classes("w-full").props("dense") as self._which:
+                with ui.tabs().classes("w-full").props("dense") as self._which:
                     ui.tab("first_event", "When it was raised")
                     ui.tab("latest_event", "Its latest repeat")
+                self._which.value = "first_event"
                 self._which.on_value_change(partial(blocks.attempt, self._explain))
                 self._explanation = ui.element().classes("contents")
             with ui.element().classes("grid gap-4 items-start grid-cols-1 md:grid-cols-2 xl:grid-cols-1"):

@@ -44,9 +44,11 @@ class _History:
         with blocks.heading("History", f"What queries found, and what devices sent. Times are in {session.zone}."):
             blocks.button("Export CSV", partial(self._export, "csv"), icon="download")
             blocks.button("JSON Lines", partial(self._export, "jsonl"), icon="download")
-        with ui.tabs(value=kind, on_change=self._narrow).classes("w-full") as self._kind:
+        with ui.tabs().classes("w-full") as self._kind:
             for name, (title, icon) in _KINDS.items():
                 ui.tab(name, title, f"o_{icon}")
+        self._kind.value = kind
+        self._kind.on_value_change(self._narrow)
         with ui.row().classes("w-full items-center gap-2"):
             self._boxes = {name: ui.input(_LABELS[name], value=value) for name, value in typed.items()}
             self._live = ui.switch("Live", value=True, on_change=self._follow)
