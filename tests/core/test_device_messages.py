@@ -7,7 +7,7 @@ import pytest
 
 from cepaas.pipeline import Pipeline
 from cepaas.queue import Message, open_consumer
-from cepaas.store import losses
+from cepaas.store import history, losses
 from cepaas.store.models import now_ms
 from cepaas.worker.outbox import Outbox, now_us
 from tests.core.harness import problem
@@ -166,6 +166,15 @@ def test_a_flood_keeps_only_the_newest_and_no_secret(ward, gateway):
     assert gateway.token not in str(fates) and len(fates[0]["reason"]) == losses.TEXT_CHARACTERS_MAX
     with ward.core.database.read() as session:
         assert session.query(losses.DeviceLoss).join(losses.Device).filter_by(tenant=ward.id).count() == losses.KEPT_MAX
+
+
+def test_dead_letters_outlast_the_raw_history_and_show_their_beginning(ward, gateway):
+    letters = [
+        history.DeadLetter(f"letter-{size}", ward.id, now_ms(), "gw-1", "HR", None, "not JSON", b"x" * size)
+        for size in (0, 5000)
+    ]
+    history.append(ward.core.database, [], letters)
+    assert [fate["payload"] for fate in gateway.fates()] == ["", "x" * 200 + "…"]
 
 
 def test_messages_of_a_device_that_fell_silent_are_found_behind_newer_ones(ward, gateway, monkeypatch):

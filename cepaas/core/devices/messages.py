@@ -7,15 +7,16 @@ three give a message the time that the apps saw, so those of one millisecond and
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from enum import StrEnum
+from typing import NamedTuple
 
 from pydantic import BaseModel, Field
-from sqlalchemy import select
+from sqlalchemy import LargeBinary, case, func, select
 from sqlalchemy.orm import Session, load_only
 
 from cepaas.core.devices import limits, service
 from cepaas.formats import payloads
 from cepaas.store import Database, losses, readings
-from cepaas.store.models import DeployedApp, Device, StoredDeadLetter
+from cepaas.store.models import DeployedApp, Device, StoredDeadLetter, now_ms
 from cepaas.store.models.fleet import DeviceLoss
 from cepaas.store.models.history import ReadingBatch
 
@@ -54,6 +55,14 @@ class RecentMessages(BaseModel):
     messages: list[Fate] = Field(description=f"Up to {losses.KEPT_MAX}, newest first.")
 
 
+class _Letter(NamedTuple):
+    ts_ms: int
+    stream: str | None
+    app: str | None
+    reason: str
+    payload: bytes
+
+
 _Moment = tuple[int, str | None]  # a time and a stream
 
 
@@ -61,12 +70,12 @@ def recent(database: Database, tenant: str, device_id: str, *, problems_only: bo
     """Newest first. No more are listed than losses are kept, so a forgotten resend cannot pass for used."""
     with database.read() as session:
         device = service.one(session, tenant, device_id)
-        letters = _letters(session, device)
         lost = session.scalars(select(DeviceLoss).where(DeviceLoss.device == device.serial)).all()
         stored = _stored(session, device)
+        letters = _letters(session, device, min((ts_ms for ts_ms, _ in stored), default=now_ms()))
         apps = _apps(session, tenant)
 
-    faults: dict[_Moment, list[StoredDeadLetter | DeviceLoss]] = defaultdict(list)
+    faults: dict[_Moment, list[_Letter | DeviceLoss]] = defaultdict(list)
     for letter in letters:
         faults[letter.ts_ms, letter.stream].append(letter)
     for loss in lost:
@@ -80,11 +89,16 @@ def recent(database: Database, tenant: str, device_id: str, *, problems_only: bo
     return [fate for fate in fates if not (problems_only and fate.outcome is Outcome.USED)][: losses.KEPT_MAX]
 
 
-def _letters(session: Session, device: Device) -> list[StoredDeadLetter]:
+def _letters(session: Session, device: Device, whole_since_ms: int) -> list[_Letter]:
+    """Of the older ones, which are not set against a stored message, only the beginning is read."""
     model = StoredDeadLetter
-    own = select(model).where(model.tenant == device.tenant, model.device == device.id)
-    newest = session.scalars(own.order_by(model.serial.desc()).limit(losses.KEPT_MAX))
-    return [letter for letter in newest if letter.ts_ms >= device.created_ms]
+    size_bytes = limits.RECENT_PAYLOAD_BYTES_MAX + 1
+    is_cut = (model.ts_ms < whole_since_ms) & (func.length(model.payload) > size_bytes)
+    payload = case((is_cut, func.substr(model.payload, 1, size_bytes, type_=LargeBinary)), else_=model.payload)
+    own = select(model.ts_ms, model.stream, model.app, model.reason, payload)
+    own = own.where(model.tenant == device.tenant, model.device == device.id)
+    newest = session.execute(own.order_by(model.serial.desc()).limit(losses.KEPT_MAX))
+    return [_Letter(*row) for row in newest if row.ts_ms >= device.created_ms]
 
 
 def _stored(session: Session, device: Device) -> dict[_Moment, list[bytes]]:
@@ -121,7 +135,7 @@ def _apps(session: Session, tenant: str) -> Sequence[DeployedApp]:
     return session.scalars(select(app).where(app.tenant == tenant).options(light).order_by(app.name)).all()
 
 
-def _of_letter(letter: StoredDeadLetter) -> Fate:
+def _of_letter(letter: _Letter) -> Fate:
     known = (outcome for start, outcome in _OUTCOME_OF_LETTER.items() if letter.reason.startswith(start))
     return Fate(
         ts=letter.ts_ms,
@@ -146,7 +160,7 @@ def _of_loss(loss: DeviceLoss, sent: Sequence[bytes]) -> Fate:
 
 
 def _of_the_rest(
-    moment: _Moment, sent: list[bytes], faults: Sequence[StoredDeadLetter | DeviceLoss], apps: Sequence[DeployedApp]
+    moment: _Moment, sent: list[bytes], faults: Sequence[_Letter | DeviceLoss], apps: Sequence[DeployedApp]
 ) -> Iterator[Fate]:
     """What became of the readings that the faults do not account for, if there are any."""
     ts_ms, stream = moment
@@ -165,7 +179,7 @@ def _of_the_rest(
         outcome, reason = Outcome.UNREAD, _why_unread(stream, readers, ts_ms)
     else:
         return
-    unreadable = {fault.payload for fault in faults if isinstance(fault, StoredDeadLetter) and not fault.app}
+    unreadable = {fault.payload for fault in faults if isinstance(fault, _Letter) and not fault.app}
     sound = [payload for payload in sent if payload not in unreadable] or sent
     yield Fate(ts=ts_ms, stream=stream, outcome=outcome, reason=reason, count=len(sound), payload=_beginning(sound[0]))
 

@@ -52,9 +52,7 @@ class _Decision:
             ui.element("form").classes("flex flex-col flex-nowrap gap-3") as form,
         ):
             form.on("submit.prevent", js_handler="() => {}")
-            warning = (
-                "Go on only if the device is in front of you and shows this code. If somebody sent you it, deny it."
-            )
+            warning = "Go on only if the device is in front of you and shows this code. If it was sent to you, deny it."
             ui.label(warning).classes("soft")
             blocks.facts(
                 {
@@ -88,7 +86,7 @@ class _Decision:
             ui.label(f"It is registered already, as {kind}. Enrolling it ends any earlier enrollment{keeps}.")
         else:
             ui.label("Who owns it?").classes("font-medium")
-            self._owner = ui.radio(_OWNERS).props('dense aria-label="Who owns it?"')
+            self._owner = ui.radio(_OWNERS).props('dense aria-label="Who owns it?"').classes("flex flex-col gap-2")
 
     async def _approve(self) -> None:
         is_accepted = self._accepted and self._accepted.value

@@ -31,7 +31,7 @@ class _Fleet:
         with blocks.heading("Devices", "Whatever sends readings: gateways, meters and phones."):
             self._draw_buttons()
         with ui.row().classes("w-full items-center gap-2"):
-            self._words = _box("Search", words, "grow basis-60").props('placeholder="Name, id, owner, place, sensor"')
+            self._words = _box("Search", words, "grow basis-40").props('placeholder="Name, id, owner, place, sensor"')
             self._state = ui.select(list(_STATES), label="State", value=state if state in _STATES else "Any")
             self._ownership = ui.select({"": "Any", **wording.OWNERSHIPS}, label="Ownership", value="")
             self._group, self._tag = _box("Group", group, "w-32"), _box("Tag", "", "w-32")

@@ -7,6 +7,7 @@ from nicegui.events import UploadEventArguments
 
 from cepaas.console import limits
 from cepaas.console.api import Json, Refused
+from cepaas.console.pages.devices import wording
 from cepaas.console.session import Session
 from cepaas.console.widgets import blocks, dialogs, words
 from cepaas.console.widgets.listing import Column, Listing
@@ -43,6 +44,7 @@ class _Import:
     async def _preview(self, upload: UploadEventArguments) -> None:
         content = await upload.file.read()
         self._upload.reset()
+        self._show_progress(f"Checking {upload.file.name}.")
         try:
             report = await self._send(content, dry_run=True)
         except Refused as refusal:
@@ -62,9 +64,7 @@ class _Import:
 
     async def _run(self, content: bytes) -> None:
         self._dialog.props("persistent")  # the secrets come only once
-        with self._body.clear():
-            blocks.notice("Importing. Keep this page open.")
-            ui.linear_progress(show_value=False).props("indeterminate")
+        self._show_progress("Importing. Keep this page open.")
         try:
             report = await self._send(content, dry_run=False)
         except Refused as refusal:
@@ -85,6 +85,11 @@ class _Import:
         api = self._session.api
         report: Json = await api.upload("device-imports", content=content, media_type="text/csv", dry_run=dry_run)
         return report
+
+    def _show_progress(self, message: str) -> None:
+        with self._body.clear():
+            blocks.notice(message)
+            ui.linear_progress(show_value=False).props("indeterminate")
 
     def _buttons(self, closing: str) -> ui.row:
         with ui.row().classes("justify-end gap-2") as row:
@@ -108,7 +113,7 @@ async def _draw_faults(report: Json) -> None:
         return {"items": errors[start:end], "next": str(end) if end < len(errors) else None}
 
     for note in report["notes"]:
-        ui.label(note).classes("soft")
+        ui.label(wording.sentence(note)).classes("soft")
     if errors := [{"number": number, **error} for number, error in enumerate(report["errors"])]:
         blocks.notice(f"{words.count(len(errors), 'error')}. A device with a bad row is left alone.", "bad")
         columns = [
