@@ -58,7 +58,7 @@ def play(
 
     player = Player(plan, emit_all, evidence=True, warn=run.note, prepare=fill_tables)
     os.lseek(fd, 0, os.SEEK_SET)
-    file = io.BufferedReader(io.FileIO(fd, closefd=False))
+    file: io.BufferedReader = io.BufferedReader(io.FileIO(fd, closefd=False))
     try:
         if options and options.stream not in plan.inputs:
             run.note(f'{version.title} reads no stream "{options.stream}", so the rows only moved its clock')

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import msgspec
 
@@ -74,7 +75,7 @@ class _Driver:
         self._flush_after_ms = 0
 
     def deploy(self, versions: Iterable[Version], at_ms: int) -> None:
-        changes = [change for each in versions for change in (each.deploy, *each.edits)]
+        changes: list[Any] = [change for each in versions for change in (each.deploy, *each.edits)]
         for sequence, change in enumerate(changes, 1):
             self._pending.append(msgspec.structs.replace(change, sequence=sequence, at_us=at_ms * 1000))
         self._flush()

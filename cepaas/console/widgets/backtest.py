@@ -118,6 +118,8 @@ class _Panel:
                 blocks.notice(f"The backtest {how}: {backtest['reason']}.", "bad")
 
     def _describe(self, backtest: Json) -> str:
-        time = self._session.time
-        over = f"from {time(backtest['since'])} to {time(backtest['until'])}" if backtest["since"] else "over a file"
-        return f"Run {over}, by {backtest['author']} at {time(backtest['created'])}."
+        session, over = self._session, "a file"
+        if backtest["since"]:
+            since, until = session.local(backtest["since"]), session.local(backtest["until"])
+            over = f"{since:%Y-%m-%d %H:%M} to {until:%Y-%m-%d %H:%M}"
+        return f"Over {over}. Run at {session.time(backtest['created'])} by {backtest['author']}."

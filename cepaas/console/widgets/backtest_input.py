@@ -3,6 +3,7 @@
 from datetime import datetime, timedelta
 
 from nicegui import events, ui
+from nicegui.elements.upload_files import FileUpload
 
 from cepaas.console.api import Json, Refused
 from cepaas.console.session import Session
@@ -44,7 +45,7 @@ class BacktestInput:
 
     def __init__(self, session: Session) -> None:
         self._zone = session.zone
-        self._file: ui.upload.FileUpload | None = None
+        self._file: FileUpload | None = None
         now = datetime.now(session.zone)
         with ui.row().classes("w-full items-center gap-3") as self.row:
             choices = [*_HOURS, _CHOSEN, _FILE]
@@ -63,7 +64,7 @@ class BacktestInput:
                 # In the browser alone: it opens its file chooser only in direct answer to a click.
                 pick = f"() => runMethod({self._picker.id}, 'pickFiles', [])"
                 blocks.button("Choose a file", icon="upload_file").on("click", js_handler=pick)
-                self._chosen = ui.label("Up to 64 MiB.").classes("soft").props("role=status")
+                self._chosen: ui.label = ui.label("Up to 64 MiB.").classes("soft").props("role=status")
             ui.label(_ABOUT_FILES).classes("soft")
             with ui.element().classes("grid w-full grid-cols-2 md:grid-cols-3 xl:grid-cols-6 gap-3"):
                 self._options = {field.name: dialogs.control(field).props("clearable") for field in _OPTIONS}

@@ -91,8 +91,8 @@ async def _differences(session: Session, backtest: Json) -> None:
 
     streams = [row["stream"] for row in result["streams"] if row["added"] or row["removed"]]
     with ui.row().classes("gap-3") as filters:
-        change = ui.select(list(_TONES), label="Change", clearable=True, on_change=lambda: listing.restart())
-        stream = ui.select(streams, label="Stream", clearable=True, on_change=lambda: listing.restart())
+        change: ui.select = ui.select(list(_TONES), label="Change", clearable=True, on_change=lambda: listing.restart())
+        stream: ui.select = ui.select(streams, label="Stream", clearable=True, on_change=lambda: listing.restart())
         change.classes("w-40"), stream.classes("w-56")
     filters.visible = bool(streams)
     columns = [
@@ -100,7 +100,7 @@ async def _differences(session: Session, backtest: Json) -> None:
         *_event_columns(session),
     ]
     evidence = RowAction("Evidence", partial(_show_evidence, session), lambda event: bool(event["evidence"]))
-    listing = Listing(fetch, columns, nothing, actions=[evidence], rows_per_page=_ROWS_PER_PAGE)
+    listing: Listing = Listing(fetch, columns, nothing, actions=[evidence], rows_per_page=_ROWS_PER_PAGE)
     await listing.start(seconds=None)
 
 
@@ -123,7 +123,7 @@ async def _show_evidence(session: Session, event: Json) -> None:
 
 async def _queries(versions: dict[str, Json]) -> None:
     def steps(query: Json) -> str:
-        return "; ".join(
+        return "\n".join(
             f"{step['label']}: {step['waiting']:,} waiting, {step['expired']:,} expired" for step in query["steps"]
         )
 
@@ -135,7 +135,7 @@ async def _queries(versions: dict[str, Json]) -> None:
         Column("Version", lambda query: query["version"]),
         Column("Query", title),
         *(_count("In", "events_in"), _count("Out", "events_out"), _count("Held at the end", "held")),
-        Column("Steps", steps, "wrap"),
+        Column("Steps", steps, "whitespace-pre-line"),
     ]
     await _table(_of_each(versions, "queries"), columns)
 

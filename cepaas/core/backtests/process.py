@@ -29,9 +29,8 @@ class Process:
         environment = {name: value for name, value in os.environ.items() if not name.startswith("CEPAAS_")}
         with ExitStack() as stack:
             self._findings = stack.enter_context(scratch_file(settings))
-            order = Order(
-                settings.database_url, backtest, self._allowance, self._findings.fileno(), file and file.fileno()
-            )
+            file_fd = file.fileno() if file else None
+            order = Order(settings.database_url, backtest, self._allowance, self._findings.fileno(), file_fd)
             child = subprocess.Popen(
                 [sys.executable, "-P", "-m", "cepaas.backtest"],
                 bufsize=0,

@@ -87,7 +87,8 @@ class Scheduler:
                 if job.findings or job.serial not in wanted:
                     self._drop(job)
             if (self._start_next() or time.monotonic() >= self._renew_s) and (jobs := self._jobs()):
-                states.renew(self._database, {job.serial: job.process and job.process.progress for job in jobs})
+                progress = {job.serial: job.process.progress if job.process else None for job in jobs}
+                states.renew(self._database, progress)
                 self._renew_s = time.monotonic() + _RENEW_SECONDS
 
     def close(self) -> None:
