@@ -213,7 +213,8 @@ def test_the_same_names_in_two_tenants_are_different_things(core, victim):
 def test_a_deleted_tenant_leaves_no_rows(core, victim):
     ward = furnished(core)
     ward.call("DELETE", "", OPERATOR).raise_for_status()
-    left = {table: rows for table, rows in ward.rows().items() if rows}
+    erased_later = ("events", "alarms", "alarm_marks")  # as the tests of stored data and of alarms show
+    left = {table: rows for table, rows in ward.rows().items() if rows and table not in erased_later}
     assert list(left) == ["erasures", "log"]
     assert [erasure.device for erasure in left["erasures"]] == [None], "only the order to erase its history"
 
