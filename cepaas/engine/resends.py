@@ -46,10 +46,11 @@ class Resends:
 
     def without(self, events: Sequence[Event]) -> list[Event]:
         fresh: list[Event] = []
-        self._just_dropped = resent = []
+        resent: list[Event] = []
         for event in events:
             (fresh if event[STREAM] not in self._rules or self._is_new(event) else resent).append(event)
         self.dropped += len(resent)
+        self._just_dropped = resent
         return fresh
 
     def take_dropped(self) -> list[Event]:

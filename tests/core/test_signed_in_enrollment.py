@@ -8,7 +8,10 @@ import segno
 from cepaas.core.enrollment import limits
 from tests.core.harness import PASSWORD, problem
 
-pytestmark = pytest.mark.usefixtures("cheap_hashes")
+pytestmark = [
+    pytest.mark.usefixtures("cheap_hashes"),
+    pytest.mark.parametrize("new_database", ["sqlite"], indirect=True, scope="session"),
+]
 
 
 def ask(ward):

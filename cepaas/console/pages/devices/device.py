@@ -106,7 +106,7 @@ async def _draw_tabs(session: Session, device_id: str, first: str) -> None:
     async def draw() -> None:
         async with turn:
             with body.clear():
-                await offered[tabs.value](session, device_id)
+                await offered[str(tabs.value)](session, device_id)
 
     async def switch() -> None:
         ui.navigate.history.replace(f"?tab={tabs.value}")
@@ -114,8 +114,10 @@ async def _draw_tabs(session: Session, device_id: str, first: str) -> None:
 
     offered = {name: tab for name, (tab, right) in _TABS.items() if session.may(right)}
     turn = asyncio.Lock()
-    with ui.tabs(value=first if first in offered else "readings", on_change=switch).classes("w-full") as tabs:
+    with ui.tabs().classes("w-full") as tabs:
         for name in offered:
             ui.tab(name, name.capitalize())
+    tabs.value = first if first in offered else "readings"
+    tabs.on_value_change(switch)
     body = ui.column().classes("w-full gap-4").props("role=tabpanel")
     await draw()

@@ -38,7 +38,7 @@ async def draw(session: Session, device_id: str) -> None:
             blocks.empty("sensors_off", "Nothing has come from it", _NOTHING_CAME)
 
     with ui.row().classes("w-full items-center justify-between gap-2"):
-        problems = ui.switch("Only problems", on_change=lambda: listing.restart())
+        problems = ui.switch("Only problems")
         ui.link("All its dead letters", session.link("dead-letters", device=device_id))
     columns = [
         Column("Arrived", lambda fate: session.time(fate["ts"], precise=True)),
@@ -47,6 +47,7 @@ async def draw(session: Session, device_id: str) -> None:
         Column("Why, and what it sent", _reason, "wrap w-full"),
     ]
     listing = await Listing(fetch, columns, draw_empty).start(POLL_SECONDS)
+    problems.on_value_change(listing.restart)
 
 
 def _outcome(fate: Json) -> Cell:

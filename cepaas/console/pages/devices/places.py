@@ -41,7 +41,7 @@ class PlaceTree:
             self._tree.props("no-transition no-connectors no-selection-unset selected-color=primary")
             self._tree.classes("w-full max-h-56 lg:max-h-[70vh] overflow-y-auto").add_slot("default-header", _HEADER)
             self._tree.select(_ROOT)
-            self._live = await live.kept(lambda: self._under([]), self._show, POLL_SECONDS)
+            self._live: live.Live[list[Json]] = await live.kept(lambda: self._under([]), self._show, POLL_SECONDS)
 
     def _show(self, locations: list[Json]) -> None:
         self._holder.visible = bool(locations or self.chosen)
