@@ -84,7 +84,7 @@ class Editor(ui.element, component="editor.js", default_classes="editor"):
         """It has been deployed, and the page is about to be left."""
         self.run_method("forgetDraft")
 
-    def mark(self, revision: int, problems: Sequence[Problem]) -> None:
+    def underline(self, revision: int, problems: Sequence[Problem]) -> None:
         """Nothing happens if the text has changed since that revision."""
         self.run_method("mark", revision, [problem._asdict() for problem in problems])
 

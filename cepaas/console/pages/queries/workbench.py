@@ -85,7 +85,7 @@ class Workbench:
                 with self._findings.clear():
                     blocks.notice(f"This was not checked. {refusal}", "warn")
             else:
-                self.editor.mark(draft.revision, problems[:PROBLEMS_SHOWN_MAX])
+                self.editor.underline(draft.revision, problems[:PROBLEMS_SHOWN_MAX])
                 self._list(problems)
 
     async def _problems(self) -> list[Problem]:
