@@ -73,7 +73,7 @@ class Attribute(Parameter):
 
 @dataclass(frozen=True)
 class Number(Parameter):
-    kind = "number"
+    kind: ClassVar[Kind] = "number"
 
     least: int = -NUMBER_MAX
     most: int = NUMBER_MAX
