@@ -90,7 +90,7 @@ def test_an_installer_adds_a_device_tries_its_commands_and_looks_after_it(visit,
     gateway.publish(f"{tenant.id}/raw/gw-1/Test", {MARKUP: 9007199254740993})
     expect(page.locator("section", has_text=f"Test · {MARKUP}")).to_contain_text("9007199254740993")
     visitor.connected().get_by_role("tab", name="Messages").click()
-    expect(page.get_by_role("row", name="read by no app")).to_have_count(3)
+    expect(page.get_by_role("row", name="read by no query")).to_have_count(3)
 
     page.get_by_role("tab", name="Operations").click()
     press(page, "Ring")
@@ -134,5 +134,14 @@ def test_only_measurements_are_charted_with_a_line_for_each_patient():
     sent = [{"patient": f"0004{n % 2}", "seq": n, "taken": 1_700_000_000 - n, "value": "72"} for n in range(4)]
     readings = [{"stream": "HR", "ts": 1_700_000_000_000, "data": data} for data in sent]
     ((key, quantity),) = quantities(readings, [{"id": "hr", "unit": "bpm"}])
-    assert (key, quantity.latest) == (("HR", "value"), "00041: 72 bpm")
+    assert (key, quantity.latest(quantity.series)) == (("HR", "value"), "00041: 72 bpm")
     assert [(line.name, len(line.points)) for line in quantity.series] == [("00040", 2), ("00041", 2)]
+
+
+@pytest.mark.parametrize(("field", "names"), [("patient", range(9)), ("bedId", "abcdefghi"), ("who", "abcdefghi")])
+def test_the_patients_of_a_whole_ward_never_share_a_line(field, names):
+    sent = [{field: name, "value": 60 + number} for _ in range(2) for number, name in enumerate(names)]
+    ((_, quantity),) = quantities([{"stream": "HR", "ts": 1_700_000_000_000, "data": data} for data in sent], [])
+    assert [{value for _, value in line.points} for line in quantity.series] == [{value} for value in range(60, 69)]
+    assert quantity.lines(None) == quantity.series[:4]
+    assert quantity.latest(quantity.lines(str(names[6]))) == f"{names[6]}: 66"

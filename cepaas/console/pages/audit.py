@@ -1,15 +1,14 @@
 """Who changed what, and who was refused: in one tenant, or on the whole server."""
 
 import asyncio
-from datetime import datetime
 from functools import partial
 
 from nicegui import ui
 
-from cepaas.console.api import Api, Json, Refused
+from cepaas.console.api import Api, Json
 from cepaas.console.frame import page
 from cepaas.console.session import Session
-from cepaas.console.widgets import blocks
+from cepaas.console.widgets import blocks, times
 from cepaas.console.widgets.listing import Cell, Column, Listing
 
 _OUTCOMES = {"": "Any", "done": "Done", "refused": "Refused"}
@@ -41,9 +40,7 @@ class _Log:
             self._action = ui.input("Action", placeholder="create user")
             self._target = ui.input("Target", placeholder="devices/gw-1")
             self._outcome = ui.select(_OUTCOMES, label="Outcome", value="")
-            self._since, self._until = (
-                ui.input(label).props("type=datetime-local stack-label") for label in ("From", "Until")
-            )
+            self._since, self._until = times.box("From"), times.box("Until")
         for box in (self._actor, self._action, self._target, self._outcome, self._since, self._until):
             box.props("debounce=400").on_value_change(partial(blocks.attempt, self._search))
         self._holder = ui.element().classes("contents")
@@ -56,8 +53,8 @@ class _Log:
             "action": "_".join(self._action.value.lower().split()),
             "target": self._target.value.strip(),
             "outcome": self._outcome.value,
-            "since": self._instant(self._since.value),
-            "until": self._instant(self._until.value),
+            "since": self._since.value and times.instant(self._since, self._session.zone),
+            "until": self._until.value and times.instant(self._until, self._session.zone),
         }
         is_filtered = any(wanted.values())
         if is_filtered:
@@ -66,17 +63,13 @@ class _Log:
             empty = partial(blocks.empty, "fact_check", "Nothing yet", "Every change and refusal will be here.")
         async with self._searching:
             with self._holder.clear():
+                if is_filtered:
+                    ui.label("A filtered log does not follow new entries.").classes("soft text-xs")
                 await Listing(partial(self._page, wanted), self._columns(), empty).start(None if is_filtered else 2)
 
     async def _page(self, wanted: Json, **window: object) -> Json:
         found = await self._api.get("audit", order="newest", **wanted, **window)
         return {"items": [entry | {"id": number} for number, entry in enumerate(found["items"])], "next": found["next"]}
-
-    def _instant(self, typed: str) -> str | None:
-        try:
-            return datetime.fromisoformat(typed).replace(tzinfo=self._session.zone).isoformat() if typed else None
-        except ValueError:
-            raise Refused(422, {"detail": "that is not a date and a time"}) from None
 
     def _columns(self) -> list[Column]:
         return [

@@ -41,7 +41,7 @@ async def dead_letters(session: Session, device: str = "", stream: str = "") -> 
 
     with blocks.heading("Dead letters", "Messages that were stored but could not be used, and faults in queries."):
         blocks.button("Export CSV", partial(export, "csv"), icon="download")
-        blocks.button("JSON Lines", partial(export, "jsonl"), icon="download")
+        blocks.button("Export JSON Lines", partial(export, "jsonl"), icon="download")
     with ui.row().classes("gap-3"):
         fields = {
             name: ui.input(name.capitalize(), value=value, on_change=narrow).props("clearable debounce=300")
@@ -99,8 +99,7 @@ def _open(session: Session, letter: Json) -> None:
         )
         if payload:
             ui.label("Payload, in Base64" if letter["payload_encoding"] == "base64" else "Payload").classes("soft")
-            shape = "mono whitespace-pre-wrap max-h-80 overflow-auto m-0 p-3 rounded-lg bg-[var(--raised)]"
-            blocks.text("pre", payload[:PAYLOAD_CHARACTERS_MAX]).classes(shape).props("tabindex=0")
+            blocks.verbatim(payload[:PAYLOAD_CHARACTERS_MAX]).classes("max-h-80")
         if len(payload) > PAYLOAD_CHARACTERS_MAX:
             ui.label(f"This is the start of {len(payload):,} characters. An export has them all.").classes("soft")
         blocks.button("Close", shown.close).classes("self-end")

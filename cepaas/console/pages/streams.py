@@ -9,7 +9,7 @@ from nicegui import ui
 from cepaas.console.api import Json, Refused
 from cepaas.console.frame import page
 from cepaas.console.session import Session
-from cepaas.console.widgets import blocks, figures, live, words
+from cepaas.console.widgets import blocks, figures, live, readings, words
 from cepaas.console.widgets.figures import UNKNOWN, Figure
 from cepaas.console.widgets.listing import Cell, Column, Listing
 
@@ -126,10 +126,7 @@ def _tail_columns(session: Session, kind: str) -> list[Column]:
             session.time(item["ts"], precise=True), session.link("events", item["id"]) if "id" in item else None
         )
 
-    def device(item: Json) -> Cell:
-        return Cell(item["device"], session.link("devices", item["device"])) if item["device"] else Cell("an API key")
-
-    source = Column("From", device) if kind == "raw" else Column("Query", lambda item: item["app"])
+    source = readings.device_column(session) if kind == "raw" else Column("Query", lambda item: item["app"])
     return [Column("Time", when), source, Column("Data", lambda item: words.fields(item["data"]), "mono wrap w-full")]
 
 

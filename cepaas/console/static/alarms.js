@@ -14,3 +14,26 @@ addEventListener("keydown", (event) => {
     (row?.querySelector("button") ?? document.querySelector("[aria-keyshortcuts=A]"))?.click();
   }
 });
+
+// The list moves by itself, and at each acknowledgement. A click that was aimed before it moved is for another alarm.
+{
+  const SETTLE_MS = 700;
+  const rowOf = (event) => event.target.closest?.(".alarms tbody tr");
+  const placeOf = (event) => `${event.clientX} ${event.clientY}`;
+  let pointed = {};
+  let slidAt = -Infinity;
+
+  addEventListener("pointermove", (event) => (pointed = { row: rowOf(event), place: placeOf(event) }));
+  addEventListener("pointerover", (event) => {
+    const row = rowOf(event);
+    if (!row || !pointed.row || row === pointed.row || placeOf(event) !== pointed.place) return;
+    pointed.row = row;
+    slidAt = event.timeStamp;
+  });
+  addEventListener("click", (event) => {
+    if (!event.detail || !event.target.closest(".alarms tbody button")) return; // 0 is a key, which follows the focus
+    const hasSlid = event.timeStamp - slidAt < SETTLE_MS;
+    if (hasSlid || event.detail > 1) event.stopPropagation();
+    if (hasSlid && event.detail === 1) Quasar.Notify.create({ message: "The list has just moved. Look, and click again." });
+  }, true);
+}

@@ -12,9 +12,12 @@ _OPEN_STATES = ("active", "acknowledged", "snoozed")
 _GROUPS = [(state, severity) for state in _OPEN_STATES for severity in SEVERITY_TONES]
 
 
+def whose(alarm: Json) -> str | None:
+    return "too many keys to list" if alarm["overflow"] else alarm["key"]
+
+
 def name(alarm: Json) -> str:
-    whose = "too many keys to list" if alarm["overflow"] else alarm["key"]
-    return alarm["title"] if whose is None else f"{alarm['title']} · {whose}"
+    return alarm["title"] if whose(alarm) is None else f"{alarm['title']} · {whose(alarm)}"
 
 
 async def urgent_first(

@@ -59,7 +59,7 @@ class _Panel:
         api = self._session.api
         async with self._turn:
             try:
-                fields, file = await self._input.chosen()
+                fields, file = self._input.chosen()
                 draft = {"language": self._language, "source": self._draft(), "app": self._name}
                 backtest = await api.post("backtests", body=draft | fields)
                 if file is not None:

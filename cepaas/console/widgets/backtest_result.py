@@ -9,7 +9,7 @@ from nicegui import ui
 from cepaas.console.api import Json
 from cepaas.console.session import Session
 from cepaas.console.widgets import blocks, dialogs, words
-from cepaas.console.widgets.listing import Cell, Column, Listing, RowAction
+from cepaas.console.widgets.listing import Cell, Column, Listing, RowAction, fixed
 
 _ROWS_PER_PAGE = 10
 _TONES: dict[str, blocks.Tone] = {"added": "good", "removed": "bad"}
@@ -30,7 +30,7 @@ async def draw_result(session: Session, backtest: Json) -> None:
             await _differences(session, backtest)
         with ui.tab_panel("By stream"):
             counts = [_count(key.title(), key) for key in ("live", "draft", "added", "removed")]
-            await _table(result["streams"], [Column("Stream", lambda row: row["stream"]), *counts])
+            await fixed(result["streams"], [Column("Stream", lambda row: row["stream"]), *counts])
         with ui.tab_panel("By query"):
             await _queries(versions)
         with ui.tab_panel("Set aside"):
@@ -117,7 +117,7 @@ async def _show_evidence(session: Session, event: Json) -> None:
         ui.label(f"{session.time(event['ts'], precise=True)}  ·  {words.fields(event['data'])}").classes("mono soft")
         if event.get("evidence_truncated"):
             blocks.notice("There were more. These are the first and the last.")
-        await _table(event["evidence"], _event_columns(session))
+        await fixed(event["evidence"], _event_columns(session))
         blocks.button("Close", shown.close).classes("self-end")
 
 
@@ -137,7 +137,7 @@ async def _queries(versions: dict[str, Json]) -> None:
         *(_count("In", "events_in"), _count("Out", "events_out"), _count("Held at the end", "held")),
         Column("Steps", steps, "whitespace-pre-line"),
     ]
-    await _table(_of_each(versions, "queries"), columns)
+    await fixed(_of_each(versions, "queries"), columns)
 
 
 async def _set_aside(session: Session, versions: dict[str, Json]) -> None:
@@ -153,7 +153,7 @@ async def _set_aside(session: Session, versions: dict[str, Json]) -> None:
         Column("Reading", place),
         Column("Reason", lambda reading: reading["reason"], "wrap"),
     ]
-    await _table(_of_each(versions, "first_set_aside"), columns)
+    await fixed(_of_each(versions, "first_set_aside"), columns)
 
 
 def _of_each(versions: dict[str, Json], key: str) -> list[Json]:
@@ -166,14 +166,3 @@ def _count(title: str, key: str) -> Column:
 
 def _numbered(rows: Sequence[Json]) -> list[Json]:
     return [row | {"id": number} for number, row in enumerate(rows)]
-
-
-async def _table(rows: Sequence[Json], columns: Sequence[Column]) -> None:
-    async def fetch(cursor: str | None, limit: int) -> Json:
-        start = int(cursor or 0)
-        return {
-            "items": _numbered(rows[start : start + limit]),
-            "next": str(start + limit) if rows[start + limit :] else None,
-        }
-
-    await Listing(fetch, columns, lambda: ui.label("There are none.").classes("soft")).start(seconds=None)

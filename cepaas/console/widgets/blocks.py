@@ -51,6 +51,12 @@ def facts(pairs: Mapping[str, object]) -> None:
                 text("dd", str(value))
 
 
+def verbatim(content: str) -> TextElement:
+    """With its spaces and line breaks. It takes the focus, so that keys can scroll it."""
+    shape = "mono whitespace-pre-wrap overflow-auto m-0 p-3 rounded-lg bg-[var(--raised)]"
+    return text("pre", content).classes(shape).props("tabindex=0")
+
+
 def pill(label: str, tone: Tone = "neutral") -> ui.label:
     return ui.label(label).classes(f"pill tone-{tone}")
 
@@ -83,6 +89,14 @@ def icon_button(icon: str, label: str, action: Action | None = None) -> ui.butto
     made = ui.button(icon=f"o_{icon}", color=None).props("flat round dense").tooltip(label)
     made.props["aria-label"] = label
     return _acting(made, action)
+
+
+def copy_button(label: str, content: str) -> ui.button:
+    def copy() -> None:
+        ui.clipboard.write(content)
+        say("Copied.")
+
+    return icon_button("content_copy", label, copy)
 
 
 async def attempt(action: Action) -> None:

@@ -82,12 +82,8 @@ def reveal(title: str, secrets: Mapping[str, str], about: str = "Copy it now: it
 
 
 def copyable(label: str, value: str) -> None:
-    def copy() -> None:
-        ui.clipboard.write(value)
-        blocks.say("Copied.")
-
     with ui.input(label, value=value).props("readonly input-class=mono").add_slot("append"):
-        blocks.icon_button("content_copy", "Copy", copy)
+        blocks.copy_button("Copy", value)
 
 
 def control(field: Field) -> ValueElement[Any]:

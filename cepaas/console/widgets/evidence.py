@@ -7,8 +7,8 @@ from nicegui import ui
 
 from cepaas.console.api import Json
 from cepaas.console.session import Session
-from cepaas.console.widgets import blocks, dialogs, words
-from cepaas.console.widgets.listing import Cell, Column, Listing
+from cepaas.console.widgets import blocks, dialogs, listing, readings, words
+from cepaas.console.widgets.listing import Column
 from cepaas.console.widgets.surroundings import Surroundings
 
 SERVER_APP = "_server"
@@ -65,8 +65,7 @@ def _draw_rule(session: Session, event: Json, *, version_kept: bool) -> None:
 async def _show_source(session: Session, event: Json, title: str) -> None:
     version = await session.api.get("apps", event["app"], "versions", event["version"])
     with dialogs.dialog(title, wide=True) as shown:
-        shape = "mono whitespace-pre-wrap max-h-[65vh] overflow-auto m-0 p-3 rounded-lg bg-[var(--raised)]"
-        blocks.text("pre", version["source"]).classes(shape).props("tabindex=0")
+        blocks.verbatim(version["source"]).classes("max-h-[65vh]")
         blocks.button("Close", shown.close).classes("self-end")
 
 
@@ -80,25 +79,17 @@ def _draw_data(event: Json) -> None:
 
 
 async def _draw_table(session: Session, event: Json) -> None:
-    async def fetch(limit: int, cursor: str | None) -> Json:
-        start = int(cursor or 0)
-        items = [each | {"id": number} for number, each in enumerate(event["evidence"])]
-        return {"items": items[start : start + limit], "next": str(start + limit) if items[start + limit :] else None}
-
-    def device(cited: Json) -> Cell | None:
-        return Cell(cited["device"], session.link("devices", cited["device"])) if cited["device"] else None
-
     if event.get("evidence_truncated"):
         blocks.notice(
             "Some is left out: of a long run only the start and the end are kept, and nothing that was erased."
         )
     columns = [
         Column("Time", lambda cited: session.time(cited["ts"], precise=True)),
-        Column("Device", device),
+        readings.device_column(session),
         Column("Stream", lambda cited: cited["stream"]),
         Column("Reading", lambda cited: words.fields(cited["data"]), "wrap w-full"),
     ]
-    await Listing(fetch, columns, lambda: None, rows_per_page=ROWS_PER_PAGE).start(None)
+    await listing.fixed(event["evidence"], columns, ROWS_PER_PAGE)
 
 
 def _draw_stages(session: Session, timing: Json, total: ui.row) -> None:

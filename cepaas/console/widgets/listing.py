@@ -136,6 +136,24 @@ class Listing:
             await self.refresh()
 
 
+def page_of(items: Sequence[Json], cursor: str | None, limit: int) -> Json:
+    """Of a list that is held whole."""
+    end = (start := int(cursor or 0)) + limit
+    return {"items": items[start:end], "next": str(end) if end < len(items) else None}
+
+
+async def fixed(items: Sequence[Json], columns: Sequence[Column], rows_per_page: int = ROWS_PER_PAGE) -> None:
+    """A table of items that never change."""
+
+    async def fetch(cursor: str | None, limit: int) -> Json:
+        return page_of([item | {"row": number} for number, item in enumerate(items)], cursor, limit)
+
+    def empty() -> None:
+        ui.label("There are none.").classes("soft")
+
+    await Listing(fetch, columns, empty, key=lambda item: item["row"], rows_per_page=rows_per_page).start(seconds=None)
+
+
 def _cell(value: object, classes: str) -> dict[str, Any]:
     cell = value if isinstance(value, Cell) else Cell("" if value is None else str(value))
     text = cell.text if len(cell.text) <= CELL_CHARACTERS_MAX else f"{cell.text[:CELL_CHARACTERS_MAX]}…"

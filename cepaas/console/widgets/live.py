@@ -13,6 +13,7 @@ from cepaas.console.widgets import blocks
 T = TypeVar("T")
 
 SIGN_IN_CHECK_SECONDS = 10
+SLOW_SECONDS = 10  # after which an answer that has not come is worth a warning
 
 
 class Live(Generic[T]):
@@ -37,6 +38,7 @@ class Live(Generic[T]):
 
     async def refresh(self) -> None:
         """Call it after a change, so that the user need not wait to see it."""
+        slow = asyncio.get_running_loop().call_later(SLOW_SECONDS, self._warn, "The server is slow to answer.")
         try:
             await self._update()
             self._stale.visible = False
@@ -44,17 +46,27 @@ class Live(Generic[T]):
             if refusal.status == 401:
                 with self._part.client:
                     ui.navigate.reload()
-            self._stale.text, self._stale.visible = f"This is no longer up to date. {refusal}", True
+            self._warn(str(refusal))
+        except Exception:
+            self._warn("The console failed; the server's log says why.")
+            raise
+        finally:
+            slow.cancel()
+
+    def _warn(self, reason: str) -> None:
+        if not self._stale.is_deleted:
+            self._stale.text, self._stale.visible = f"This is no longer up to date. {reason}", True
 
     async def _update(self) -> None:
         async with self._turn:
             answer = await self._fetch()
             if self._shown != [answer] and not self._part.is_deleted:
-                self._shown = [answer]
+                self._shown = []  # until it has been shown whole
                 if self._redraws:
                     self._part.clear()
                 with self._part:
                     self._show(answer)
+                self._shown = [answer]
 
 
 async def drawn(fetch: Callable[[], Awaitable[T]], draw: Callable[[T], object], seconds: float | None = 2) -> Live[T]:

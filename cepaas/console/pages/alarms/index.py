@@ -10,8 +10,10 @@ from cepaas.console.api import Json
 from cepaas.console.frame import page
 from cepaas.console.pages.alarms import look
 from cepaas.console.session import Session
-from cepaas.console.widgets import alarms, blocks
+from cepaas.console.widgets import alarms, blocks, health, live
 from cepaas.console.widgets.listing import Cell, Column, Listing, RowAction
+
+HEALTH_SECONDS = 5
 
 _STATES = {"open": "Open"} | {state: word.capitalize() for state, word in alarms.STATE_WORDS.items()}
 _SEVERITIES = {"": "Any"} | {severity: severity.capitalize() for severity in alarms.SEVERITY_TONES}
@@ -19,8 +21,12 @@ _SEVERITIES = {"": "Any"} | {severity: severity.capitalize() for severity in ala
 
 @page("/t/{tenant}/alarms", "Alarms")
 async def alarm_list(session: Session, state: str = "open", severity: str = "", mine: str = "") -> None:
+    async def fetch_health() -> Any:
+        return (await session.api.get("overview"))["health"]
+
     look.add_style_and_keys()
     blocks.heading("Alarms", "The unanswered come first, then the gravest. New ones appear by themselves.")
+    await live.drawn(fetch_health, health.draw_troubles, HEALTH_SECONDS)
     await _List(session, state, severity, mine=bool(mine)).draw()
 
 

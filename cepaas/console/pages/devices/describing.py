@@ -72,7 +72,7 @@ async def sensors_panel(session: Session, device_id: str) -> None:
 
     def ask(old: Json) -> None:
         async def save(new: Json) -> None:
-            await change(lambda sensors: [new if each == old else each for each in sensors] + [new] * (not old))
+            await change(lambda sensors: _replaced(sensors, old.get("id"), new))
 
         fields = (
             Field("id", "Id", hint="A chart takes its unit from the sensor named like its field or stream."),
@@ -98,6 +98,13 @@ async def sensors_panel(session: Session, device_id: str) -> None:
             lambda: ui.label("None is described. Its readings are charted all the same.").classes("soft"),
             actions=[RowAction("Edit", ask), RowAction("Remove", remove)] if session.may("manage") else (),
         ).start(seconds=10)
+
+
+def _replaced(sensors: list[Json], old_id: str | None, new: Json) -> list[Json]:
+    """By its id, since somebody else may have changed it while the form was open."""
+    if all(each["id"] != old_id for each in sensors):
+        return [*sensors, new]
+    return [new if each["id"] == old_id else each for each in sensors]
 
 
 def _range(sensor: Json) -> str:

@@ -3,14 +3,12 @@
 from functools import partial
 
 from nicegui import ui
-from nicegui.events import UploadEventArguments
 
-from cepaas.console import limits
 from cepaas.console.api import Json, Refused
 from cepaas.console.pages.devices import wording
 from cepaas.console.session import Session
-from cepaas.console.widgets import blocks, dialogs, words
-from cepaas.console.widgets.listing import Column, Listing
+from cepaas.console.widgets import blocks, dialogs, files, listing, words
+from cepaas.console.widgets.listing import Column
 
 _ERRORS_PER_PAGE = 8
 _EXAMPLE = (
@@ -31,34 +29,30 @@ class _Import:
     def draw(self) -> None:
         with dialogs.dialog("Import devices", wide=True) as self._dialog:
             self._dialog.props("no-backdrop-dismiss")
-            self._upload = ui.upload(on_upload=self._preview, auto_upload=True, max_file_size=limits.UPLOAD_BYTES_MAX)
-            self._upload.on_rejected(lambda: blocks.say("That file is too large.", bad=True)).classes("hidden")
             self._body = ui.element().classes("contents")
         with self._body:
             about = 'A row for each device, or for each of its sensors. Only "id" is needed. Nothing changes until you'
             ui.label(f"{about} have seen what would.").classes("soft")
-            blocks.text("pre", _EXAMPLE).classes("mono notice tone-neutral m-0 overflow-x-auto")
+            blocks.verbatim(_EXAMPLE)
             with self._buttons("Cancel"):
-                self._chooser("Choose a file", primary=True)
+                files.file_button("Choose a file", self._preview, primary=True)
 
-    async def _preview(self, upload: UploadEventArguments) -> None:
-        content = await upload.file.read()
-        self._upload.reset()
-        self._show_progress(f"Checking {upload.file.name}.")
+    async def _preview(self, name: str, content: bytes) -> None:
+        self._show_progress(f"Checking {name}.")
         try:
             report = await self._send(content, dry_run=True)
         except Refused as refusal:
             with self._body.clear():
                 blocks.notice(str(refusal), "bad")
                 with self._buttons("Cancel"):
-                    self._chooser("Choose another file", primary=True)
+                    files.file_button("Choose another file", self._preview, primary=True)
             return
         changes = len(report["created"]) + len(report["updated"])
         with self._body.clear():
-            blocks.notice(f"{upload.file.name} would add {_counts(report, 'update', 'leave')}.")
+            blocks.notice(f"{name} would add {_counts(report, 'update', 'leave')}.")
             await _draw_faults(report)
             with self._buttons("Cancel"):
-                self._chooser("Choose another file", primary=not changes)
+                files.file_button("Choose another file", self._preview, primary=not changes)
                 if changes:
                     blocks.button(f"Import {words.count(changes, 'device')}", partial(self._run, content), primary=True)
 
@@ -96,11 +90,6 @@ class _Import:
             blocks.button(closing, self._dialog.close)
         return row
 
-    def _chooser(self, label: str, *, primary: bool) -> None:
-        """A browser opens its file picker only from within the click itself."""
-        pick = f"() => getHtmlElement({self._upload.id}).querySelector('input').click()"
-        blocks.button(label, icon="upload_file", primary=primary).on("click", js_handler=pick)
-
 
 def _counts(report: Json, update: str, leave: str) -> str:
     added = words.count(len(report["created"]), "device")
@@ -108,21 +97,16 @@ def _counts(report: Json, update: str, leave: str) -> str:
 
 
 async def _draw_faults(report: Json) -> None:
-    async def fetch(cursor: str | None, limit: int) -> Json:
-        end = (start := int(cursor or 0)) + limit
-        return {"items": errors[start:end], "next": str(end) if end < len(errors) else None}
-
     for note in report["notes"]:
         ui.label(wording.sentence(note)).classes("soft")
-    if errors := [{"number": number, **error} for number, error in enumerate(report["errors"])]:
+    if errors := report["errors"]:
         blocks.notice(f"{words.count(len(errors), 'error')}. A device with a bad row is left alone.", "bad")
         columns = [
             Column("Line", lambda error: error["line"]),
             Column("Device", lambda error: error["id"]),
             Column("What is wrong", lambda error: error["message"], "wrap"),
         ]
-        listing = Listing(fetch, columns, ui.element, key=lambda error: error["number"], rows_per_page=_ERRORS_PER_PAGE)
-        await listing.start(seconds=None)
+        await listing.fixed(errors, columns, _ERRORS_PER_PAGE)
 
 
 def _download(report: Json) -> None:

@@ -14,7 +14,7 @@ POLL_SECONDS = 3
 
 _OUTCOMES: dict[str, tuple[str, blocks.Tone]] = {
     "used": ("used", "good"),
-    "unread": ("read by no app", "info"),
+    "unread": ("read by no query", "info"),
     "duplicate": ("duplicate", "neutral"),
     "late": ("late", "warn"),
     "unreadable": ("unreadable", "bad"),
@@ -58,5 +58,5 @@ def _outcome(fate: Json) -> Cell:
 def _reason(fate: Json) -> Cell:
     reason = fate["reason"]
     if fate["app"] and fate["outcome"] != "duplicate":
-        reason = f'for app "{fate["app"]}", {reason}'
+        reason = f'for query "{fate["app"]}", {reason}'
     return Cell(wording.sentence(reason), note=fate["payload"] or "")

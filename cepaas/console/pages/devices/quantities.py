@@ -1,4 +1,7 @@
-"""Finds what is worth a chart in a device's readings, which follow no schema."""
+"""Finds what is worth a chart in a device's readings, which follow no schema.
+
+A gateway may carry a whole ward, and two patients must never share a line.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -7,8 +10,10 @@ from typing import NamedTuple
 from cepaas.console.api import Json
 from cepaas.console.widgets import charts, words
 from cepaas.console.widgets.charts import Point, Series
+from cepaas.formats.identifiers import names_somebody
 
-LINES_MAX = 4
+LINES_MAX = 4  # on one chart
+_DISTINCT_MAX = 100  # an id that has not repeated in more readings than this is the reading's own
 _LATEST_CHARACTERS_MAX = 24
 _UNITS_MS = (1000, 1, 1e-3, 1e-6)  # in which a device may give a Unix time
 _MONTH_MS = 31 * 86_400_000
@@ -17,8 +22,25 @@ _BOOKKEEPING = frozenset({"id", "seq", "sequence", "ts", "time", "timestamp"})
 
 class Quantity(NamedTuple):
     title: str
-    latest: str  # with its unit and, if there are several lines, whose it is
-    series: list[Series]
+    unit: str | None
+    series: list[Series]  # one for each subject, such as a patient, and named for them
+    has_subjects: bool
+
+    def lines(self, subject: str | None) -> list[Series]:
+        """The subject's or, with none chosen, the first few. What is about nobody is always shown."""
+        if subject is None or not self.has_subjects:
+            return self.series[:LINES_MAX]
+        return [line for line in self.series if line.name == subject]
+
+    def latest(self, lines: Sequence[Series]) -> str:
+        """With its unit, and whose it is."""
+        if not lines:
+            return ""
+        line = max(reversed(lines), key=lambda each: each.points[-1][0])
+        value = line.points[-1][1]
+        shown = words.value(value)[:_LATEST_CHARACTERS_MAX]
+        shown += f" {self.unit}" if self.unit and charts.number(value) is not None else ""
+        return f"{line.name[:_LATEST_CHARACTERS_MAX]}: {shown}" if self.has_subjects else shown
 
 
 def quantities(readings: Sequence[Json], sensors: Sequence[Json]) -> Iterator[tuple[tuple[str, str], Quantity]]:
@@ -32,19 +54,21 @@ def quantities(readings: Sequence[Json], sensors: Sequence[Json]) -> Iterator[tu
         for reading in own:
             for field, value in reading["data"].items():
                 values[field].append(value)
-        measured = sorted(field for field, sent in values.items() if _is_measured(field, sent, own[-1]["ts"]))
-        subject = next((field for field, sent in values.items() if field not in measured and _names_few(sent)), None)
+        named = [field for field, sent in values.items() if _is_named(field, sent)]
+        others = {field: sent for field, sent in values.items() if not _is_id(field, sent)}
+        measured = sorted(field for field, sent in others.items() if _is_measured(field, sent, own[-1]["ts"]))
+        subject = named or [field for field, sent in others.items() if field not in measured and _recurs(sent)]
         for field in measured:
             unit = units.get(field.casefold()) or (units.get(stream.casefold()) if len(measured) == 1 else None)
-            last = next(reading["data"] for reading in reversed(own) if field in reading["data"])
-            latest = _latest(last[field], unit, last.get(subject))
-            yield (stream, field), Quantity(f"{stream} · {field}", latest, _series(own, field, subject))
+            yield (stream, field), Quantity(f"{stream} · {field}", unit, _series(own, field, subject), bool(subject))
 
 
-def _latest(value: object, unit: str | None, whose: str | None) -> str:
-    shown = words.value(value)[:_LATEST_CHARACTERS_MAX]
-    shown += f" {unit}" if unit and charts.number(value) is not None else ""
-    return f"{whose[:_LATEST_CHARACTERS_MAX]}: {shown}" if whose else shown
+def _is_id(field: str, sent: list[object]) -> bool:
+    return names_somebody(field) and not any(isinstance(value, float) for value in sent)
+
+
+def _is_named(field: str, sent: list[object]) -> bool:
+    return _is_id(field, sent) and not _DISTINCT_MAX < len(sent) == len(set(map(words.value, sent)))
 
 
 def _is_measured(field: str, sent: list[object], arrived_ms: int) -> bool:
@@ -57,14 +81,15 @@ def _is_measured(field: str, sent: list[object], arrived_ms: int) -> bool:
     return not any(isinstance(value, str) and value.startswith("0") and value[1:].isdigit() for value in sent)
 
 
-def _names_few(sent: list[object]) -> bool:
-    """As a gateway's patients do, each of whom gets a line."""
-    return all(isinstance(value, str) for value in sent) and 1 < len(set(sent)) <= min(LINES_MAX, len(sent) // 2)
+def _recurs(sent: list[object]) -> bool:
+    """Where no field's name says whose a reading is, text that differs and comes again may."""
+    return all(isinstance(value, str) for value in sent) and 1 < len(set(sent)) <= len(sent) // 2
 
 
-def _series(readings: Sequence[Json], field: str, subject: str | None) -> list[Series]:
+def _series(readings: Sequence[Json], field: str, subject: Sequence[str]) -> list[Series]:
     lines: dict[str, list[Point]] = defaultdict(list)
     for reading in readings:
         if field in (data := reading["data"]):
-            lines[data.get(subject, field)].append((reading["ts"], data[field]))
+            name = " · ".join(words.value(data.get(part, "not given")) for part in subject) if subject else field
+            lines[name].append((reading["ts"], data[field]))
     return [Series(name, points) for name, points in sorted(lines.items())]

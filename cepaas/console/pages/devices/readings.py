@@ -1,5 +1,6 @@
 """A live chart of each quantity that a device sends."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from itertools import islice
 
@@ -30,10 +31,15 @@ class _Card:
             with corner:
                 self._latest = ui.label().classes("text-lg font-medium tabular-nums")
             self._chart = TimeChart(f"{quantity.title} over time", height=170)
+            self._note = ui.label().classes("soft text-xs")
 
-    def show(self, quantity: Quantity) -> None:
-        self._latest.text = quantity.latest
-        self._chart.show(quantity.series)
+    def show(self, quantity: Quantity, subject: str | None) -> None:
+        lines = quantity.lines(subject)
+        self._latest.text = quantity.latest(lines)
+        self._chart.show(lines)
+        self._note.visible = not lines or (subject is None and len(lines) < len(quantity.series))
+        some = f"{len(lines)} of {len(quantity.series):,} are shown. Choose another under “Whose”."
+        self._note.text = some if lines else f"None of these readings is of {subject}."
 
 
 class _Charts:
@@ -50,21 +56,23 @@ class _Charts:
     async def draw(self) -> None:
         with ui.row().classes("w-full items-center gap-x-4 gap-y-2"):
             self._period = ui.select(_PERIODS, label="Period", value=_HOUR_MS).classes("w-36")
+            self._subject = ui.select([], label="Whose", with_input=True, clearable=True).classes("w-48")
             self._caption = ui.label().classes("soft grow")
             ui.link("All its history", self._session.link("history", device=self._device_id))
         self._grid = ui.element().classes("w-full grid gap-4 md:grid-cols-2")
         self._empty = ui.element().classes("contents")
         charts = await live.kept(self._fetch, self._show, POLL_SECONDS)
         self._period.on_value_change(charts.refresh)
+        self._subject.on_value_change(charts.refresh)
 
-    async def _fetch(self) -> tuple[list[Json], list[Json]]:
+    async def _fetch(self) -> tuple[list[Json], list[Json], str | None]:
         device = await self._session.api.get("devices", self._device_id)
         period_ms = self._period.value
         if device["last_reading"] is None or period_ms != self._held_period_ms:
             self._readings, self._settled_ms, self._held_period_ms = [], 0, period_ms
         if device["last_reading"]:
             await self._catch_up(round(datetime.fromisoformat(device["last_reading"]["at"]).timestamp() * 1000))
-        return self._readings, device["sensors"]
+        return self._readings, device["sensors"], self._subject.value
 
     async def _catch_up(self, last_ms: int) -> None:
         start_ms, end_ms = last_ms - self._held_period_ms, last_ms + _LAG_MS
@@ -76,15 +84,16 @@ class _Charts:
         self._readings = (held + new[::-1])[-READINGS_MAX:]
         self._settled_ms = max(new[0]["ts"] if new else since_ms, last_ms - _LAG_MS)
 
-    def _show(self, fetched: tuple[list[Json], list[Json]]) -> None:
-        readings, sensors = fetched
+    def _show(self, fetched: tuple[list[Json], list[Json], str | None]) -> None:
+        readings, sensors, subject = fetched
         found = dict(islice(quantities(readings, sensors), CHARTS_MAX + 1))
         shown = dict(islice(found.items(), CHARTS_MAX))
         if list(shown) != list(self._cards):
             with self._grid.clear():
                 self._cards = {key: _Card(quantity) for key, quantity in shown.items()}
         for key, quantity in shown.items():
-            self._cards[key].show(quantity)
+            self._cards[key].show(quantity, subject)
+        self._offer_subjects(shown.values())
         self._caption.text = self._describe(readings, has_more_charts=len(found) > len(shown))
         with self._empty.clear():
             if not readings:
@@ -93,6 +102,14 @@ class _Charts:
                 blocks.empty(
                     "notes", "Its readings hold no numbers", f"The latest: {words.fields(readings[-1]['data'])[:300]}"
                 )
+
+    def _offer_subjects(self, shown: Iterable[Quantity]) -> None:
+        """The one that is chosen stays so when its readings have gone, or others' would take its place unasked."""
+        chosen = {self._subject.value} - {None}
+        names = sorted({line.name for each in shown if each.has_subjects for line in each.series} | chosen)
+        self._subject.visible = len(names) > 1 or bool(chosen)
+        if names != self._subject.options:
+            self._subject.set_options(names)
 
     def _describe(self, readings: list[Json], *, has_more_charts: bool) -> str:
         if not readings:

@@ -45,12 +45,8 @@ def commands(endpoints: Json, tenant: str, device_id: str, credential: Json) -> 
 
 
 def _draw_command(title: str, command: str) -> None:
-    def copy() -> None:
-        ui.clipboard.write(command)
-        blocks.say("Copied.")
-
     with ui.element():
         with ui.row().classes("items-center justify-between"):
             ui.label(title).classes("font-medium")
-            blocks.icon_button("content_copy", "Copy the command", copy)
-        blocks.text("pre", command).classes("mono notice tone-neutral m-0 whitespace-pre-wrap")
+            blocks.copy_button("Copy the command", command)
+        blocks.verbatim(command)

@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from datetime import datetime
 from functools import partial
 
 from nicegui import ui
@@ -12,7 +11,7 @@ from cepaas.console.api import Json, Refused
 from cepaas.console.frame import page
 from cepaas.console.pages.history.search import Search
 from cepaas.console.session import Session
-from cepaas.console.widgets import alarms, blocks, evidence, words
+from cepaas.console.widgets import alarms, blocks, evidence, readings, times, words
 from cepaas.console.widgets.listing import Cell, Column, Listing
 
 _KINDS = {"events": ("Complex events", "bolt"), "readings": ("Raw readings", "sensors")}
@@ -43,18 +42,17 @@ class _History:
         self._searching = asyncio.Lock()
         with blocks.heading("History", f"What queries found, and what devices sent. Times are in {session.zone}."):
             blocks.button("Export CSV", partial(self._export, "csv"), icon="download")
-            blocks.button("JSON Lines", partial(self._export, "jsonl"), icon="download")
+            blocks.button("Export JSON Lines", partial(self._export, "jsonl"), icon="download")
         with ui.tabs().classes("w-full") as self._kind:
             for name, (title, icon) in _KINDS.items():
                 ui.tab(name, title, f"o_{icon}")
         self._kind.value = kind
         self._kind.on_value_change(self._narrow)
         with ui.row().classes("w-full items-center gap-2"):
-            self._boxes = {name: ui.input(_LABELS[name], value=value) for name, value in typed.items()}
+            self._boxes = {name: _box(name, value) for name, value in typed.items()}
             self._live = ui.switch("Live", value=True, on_change=self._follow)
-        for name, box in self._boxes.items():
-            box.props("type=datetime-local stack-label" if name in _TIMES else "clearable").props("debounce=400")
-            box.classes("w-52" if name in _TIMES else "w-40 grow").on_value_change(self._narrow)
+        for box in self._boxes.values():
+            box.props("debounce=400").on_value_change(self._narrow)
         self._holder = ui.element().classes("contents")
         self._listing: Listing | None = None
         self._rested_at = 0.0
@@ -88,13 +86,7 @@ class _History:
 
     def _wanted(self) -> dict[str, str]:
         wanted = self._typed()
-        for name in wanted.keys() & _TIMES:
-            try:
-                moment = datetime.fromisoformat(wanted[name])
-            except ValueError:
-                raise Refused(422, {"detail": f'"{_LABELS[name]}" needs a date and a time'}) from None
-            wanted[name] = moment.replace(tzinfo=moment.tzinfo or self._session.zone).isoformat()
-        return wanted
+        return wanted | {name: times.instant(self._boxes[name], self._session.zone) for name in wanted.keys() & _TIMES}
 
     def _export(self, file_format: str) -> None:
         ui.download.from_url(self._session.export_link(self._kind.value, **self._wanted(), format=file_format))
@@ -111,14 +103,9 @@ class _History:
         ]
 
     def _reading_columns(self) -> list[Column]:
-        def device(reading: Json) -> Cell | None:
-            return (
-                Cell(reading["device"], self._session.link("devices", reading["device"])) if reading["device"] else None
-            )
-
         return [
             Column("Arrived", lambda reading: self._session.time(reading["ts"], precise=True)),
-            Column("Device", device),
+            readings.device_column(self._session),
             Column("Stream", lambda reading: reading["stream"]),
             Column("Data", lambda reading: words.fields(reading["data"]), "wrap w-full"),
         ]
@@ -134,6 +121,12 @@ class _History:
             blocks.empty("bolt", "No events yet", "Deploy a query: whatever it finds is kept here, with its evidence.")
         else:
             blocks.empty("sensors", "No readings yet", "Enroll a device: whatever it sends is kept here.")
+
+
+def _box(name: str, value: str) -> ui.input:
+    if name in _TIMES:
+        return times.box(_LABELS[name], value).classes("w-52")
+    return ui.input(_LABELS[name], value=value).props("clearable").classes("w-40 grow")
 
 
 def _maker(event: Json) -> str:

@@ -3,7 +3,7 @@
 from cepaas.console.api import Json
 from cepaas.console.session import Session
 from cepaas.console.widgets import blocks
-from cepaas.console.widgets.alarms import SEVERITY_TONES, STATE_WORDS, urgent_first
+from cepaas.console.widgets.alarms import SEVERITY_TONES, STATE_WORDS, urgent_first, whose
 from cepaas.console.widgets.listing import Cell, Column, Listing
 
 SHOWN = 5
@@ -14,8 +14,7 @@ async def most_urgent(session: Session) -> None:
         return await urgent_first(session.api, limit=limit, cursor=cursor) | {"next": None}
 
     def what(alarm: Json) -> Cell:
-        whose = "too many keys to list" if alarm["overflow"] else alarm["key"]
-        return Cell(alarm["title"], session.link("alarms", alarm["id"]), note=whose or "")
+        return Cell(alarm["title"], session.link("alarms", alarm["id"]), note=whose(alarm) or "")
 
     def when(alarm: Json) -> Cell:
         return Cell(session.time(alarm["raised"]), note=STATE_WORDS[alarm["state"]])

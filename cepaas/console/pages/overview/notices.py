@@ -7,7 +7,7 @@ from nicegui import ui
 
 from cepaas.console.api import Json
 from cepaas.console.session import Session
-from cepaas.console.widgets import blocks, words
+from cepaas.console.widgets import blocks, health, words
 
 SUSPENDED_SHOWN = 3
 
@@ -36,7 +36,7 @@ class Notices:
     def show(self, overview: Json) -> None:
         done = overview["devices"]["enrolled"], overview["apps"]["deployed"], overview["last_message"]
         parts: tuple[tuple[Callable[[Any], None], object], ...] = (
-            (_troubles, overview["health"]),
+            (health.draw_troubles, overview["health"]),
             (self._suspensions, overview["apps"]["suspended"]),
             (self._first_steps, [bool(each) for each in done]),
         )
@@ -71,9 +71,3 @@ class Notices:
                         else:
                             ui.label(step.title).classes("font-medium")
                             ui.label("" if is_done else "This is for an admin to do.").classes("soft")
-
-
-def _troubles(health: list[Json]) -> None:
-    for part in health:
-        if part["detail"]:
-            blocks.notice(part["detail"], "bad" if part["state"] == "down" else "warn")

@@ -7,7 +7,7 @@ from cepaas.console.frame import page
 from cepaas.console.pages.policies import agreement, allowances, rules
 from cepaas.console.session import Session
 from cepaas.console.widgets import blocks
-from cepaas.console.widgets.listing import Cell, Column, Listing
+from cepaas.console.widgets.listing import Cell, Column, Listing, page_of
 
 
 @page("/t/{tenant}/policies", "Policies")
@@ -33,9 +33,7 @@ async def policies(session: Session, tab: str = "") -> None:
 async def _draw_policies(session: Session) -> None:
     async def by_precedence(cursor: str | None, limit: int) -> Json:
         """A tenant has at most 1,000, so they are sorted here."""
-        every = sorted(await session.api.items("policies"), key=_precedence)
-        end = int(cursor or 0) + limit
-        return {"items": every[end - limit : end], "next": str(end) if end < len(every) else None}
+        return page_of(sorted(await session.api.items("policies"), key=_precedence), cursor, limit)
 
     def scope(policy: Json) -> Cell:
         return Cell(rules.scope(policy), tone="warn" if policy["device"] else "info" if policy["group"] else "neutral")

@@ -9,7 +9,7 @@ from cepaas.console.api import Json
 from cepaas.console.pages.queries.flow import QUERIES_DRAWN_MAX, Flow
 from cepaas.console.session import Session
 from cepaas.console.widgets import blocks, live
-from cepaas.console.widgets.listing import Cell, Column, Listing, RowAction
+from cepaas.console.widgets.listing import Cell, Column, Listing, RowAction, page_of
 
 QUERIES_PER_PAGE = 10
 
@@ -81,13 +81,13 @@ class GraphTab:
         )
 
     async def _page(self, cursor: str | None, limit: int) -> Json:
-        wanted, start = (self._search.value or "").strip().casefold(), int(cursor or 0)
+        wanted = (self._search.value or "").strip().casefold()
         found = [
             {**query, "number": number}
             for number, query in self._flow.queries.items()
             if any(wanted in name.casefold() for name in (query["name"], query["writes"], *query["reads"]))
         ]
-        return {"items": found[start : start + limit], "next": str(start + limit) if found[start + limit :] else None}
+        return page_of(found, cursor, limit)
 
     def _centre(self, query: Json) -> None:
         self._focus = query["number"]

@@ -60,7 +60,9 @@ class _Table:
             self._search = [ui.input(f"Find by {name}").props("debounce=300 clearable") for name in self._key]
             ui.space()
             if edits:
-                blocks.button("Import CSV", partial(_Import, self._session, self._path, self._refresh), icon="upload")
+                blocks.button(
+                    "Import CSV", partial(_Import, self._session, self._path, self._refresh), icon="upload_file"
+                )
                 blocks.button("Add row", self._add, icon="add", primary=True)
         columns = [
             Column(name, partial(_shown, name), "number" if kind in _NUMERIC else "")
@@ -96,8 +98,10 @@ class _Table:
     def _draw_empty(self) -> None:
         if self._sought():
             blocks.empty("search_off", "No row has this key", "A key must match in full, letter case included.")
-        else:
+        elif self._session.may("edit_tables"):
             blocks.empty("table_rows", "No rows yet", "Add one, or import a CSV file. It takes effect with no deploy.")
+        else:
+            blocks.empty("table_rows", "No rows yet", "They show here once an admin or a clinician has added them.")
 
     def _add(self) -> None:
         async def add(values: Json) -> None:
