@@ -43,6 +43,10 @@ class Document(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     alarming: Alarming | None = None  # never shown
     timing: Timing  # last, so that `notified` can be added to the finished text
 
+    @property
+    def devices(self) -> set[str]:
+        return {each.device for each in self.evidence if each.device is not None}
+
 
 class ComplexEvent(NamedTuple):
     id: str
@@ -51,13 +55,16 @@ class ComplexEvent(NamedTuple):
     ts_ms: int
     timing: Timing
     head: bytes  # the JSON, up to where `notified` goes
+    devices: set[str]  # that its evidence cites
     alarming: Alarming | Unheard | None = None  # what it means to alarms, if anything
 
     @classmethod
     def of(cls, document: Document) -> "ComplexEvent":
         alarming = document.alarming
         head = _encode(msgspec.structs.replace(document, alarming=None) if alarming else document)[:-2]
-        return cls(document.id, document.app, document.stream, document.ts, document.timing, head, alarming)
+        return cls(
+            document.id, document.app, document.stream, document.ts, document.timing, head, document.devices, alarming
+        )
 
     def json(self, notified_us: int) -> bytes:
         return b'%b,"notified":%d}}' % (self.head, notified_us)

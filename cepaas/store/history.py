@@ -4,7 +4,7 @@ The history is also the worker's outbox: the broker publishes what it finds here
 same document, and neither sees one that a crash could take back.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -29,9 +29,7 @@ class ComplexEvent(NamedTuple):
     stream: str
     ts_ms: int
     document: bytes  # the finished JSON
-
-
-_EVENT_COLUMNS = (*ComplexEvent._fields, "devices")
+    devices: Collection[str] = ()  # that its evidence cites
 
 
 class DeadLetter(NamedTuple):
@@ -61,11 +59,10 @@ def append(
     """Store all of them, and what `then` writes, or none. One whose id is already stored is skipped."""
     if not events and not dead_letters:
         return
-    rows = _with_devices(events)
     letters = [_storable(letter) for letter in dead_letters]
     # Under the lock, serials become visible in order, so a reader's cursor never passes a row that is yet to commit.
     with database.write(history=True) as session:
-        _insert_new(session.connection(), StoredEvent.__tablename__, _EVENT_COLUMNS, rows)
+        add(session, events)
         _insert_new(session.connection(), StoredDeadLetter.__tablename__, DeadLetter._fields, letters)
         if then:
             then(session)
@@ -73,11 +70,8 @@ def append(
 
 def add(session: Session, events: Sequence[ComplexEvent]) -> None:
     """Within a transaction that has the history's turn."""
-    _insert_new(session.connection(), StoredEvent.__tablename__, _EVENT_COLUMNS, _with_devices(events))
-
-
-def _with_devices(events: Sequence[ComplexEvent]) -> list[tuple[object, ...]]:
-    return [(*event, checksums(_cited_devices(event.document))) for event in events]
+    rows = [(*event[:-1], checksums(event.devices)) for event in events]
+    _insert_new(session.connection(), StoredEvent.__tablename__, ComplexEvent._fields, rows)
 
 
 def _insert_new(connection: Connection, table: str, fields: Sequence[str], rows: Sequence[tuple[object, ...]]) -> None:
@@ -144,11 +138,4 @@ def may_cite(device: str) -> ColumnElement[bool]:
 
 
 def cites(document: bytes, device: str) -> bool:
-    return device in _cited_devices(document)
-
-
-def _cited_devices(document: bytes) -> set[str]:
-    try:
-        return {reading.device for reading in _decode_citing(document).evidence if reading.device}
-    except (msgspec.DecodeError, RecursionError):  # an index is no reason to refuse an event
-        return set()
+    return any(reading.device == device for reading in _decode_citing(document).evidence)

@@ -125,7 +125,9 @@ class Outbox:
     def _write(self) -> None:
         deleted, notified_us = self._deleted_tenants(), now_us()
         events = [
-            history.ComplexEvent(event.id, tenant, event.app, event.stream, event.ts_ms, event.json(notified_us))
+            history.ComplexEvent(
+                event.id, tenant, event.app, event.stream, event.ts_ms, event.json(notified_us), event.devices
+            )
             for tenant, event in self._events
             if tenant not in deleted
         ]

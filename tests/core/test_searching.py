@@ -36,6 +36,7 @@ def test_any_search_finds_each_event_once_from_either_end(ward, other_ward, monk
                 event["stream"],
                 event["ts"],
                 json.dumps(event, separators=(",", ":")).encode(),
+                [each["device"] for each in evidence if each["device"]],
             )
             history.append(ward.core.database, [history.ComplexEvent(*row)])
 

@@ -155,7 +155,9 @@ def test_a_newer_format_is_refused():
 def test_events_are_found_by_their_own_time_and_by_the_devices_of_their_evidence(ward):
     def event(name, ts, *devices):
         document = {"id": name, "data": {"device": "a"}, "evidence": [{"device": each} for each in devices]}
-        return history.ComplexEvent(name, ward.id, "app", "S", ts, json.dumps(document, separators=",:").encode())
+        return history.ComplexEvent(
+            name, ward.id, "app", "S", ts, json.dumps(document, separators=",:").encode(), devices
+        )
 
     history.append(ward.core.database, [event("1", 30, "a"), event("2", 10, "ab"), event("3", 20, "b", "a")])
 
