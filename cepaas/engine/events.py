@@ -31,7 +31,7 @@ def has_nan(values: Event) -> bool:
 class Dated(tuple[Any, ...]):
     """An output that alarms follow. A window or an output rate may make it long after its own time."""
 
-    made_ms: int
+    made_ms: int  # on the log's clock
 
 
 def dated(event: Event, now_ms: int) -> Dated:

@@ -48,11 +48,12 @@ class Describer:
                 )
             )
             if stream in rules.by_stream:
-                documents[-1].alarming = self._alarming(rules, documents[-1], _heard_ms(runtime, output, raw_events))
+                heard_ms = output.made_ms if isinstance(output, Dated) else ts_ms  # a lone filter dates nothing
+                documents[-1].alarming = self._alarming(rules, documents[-1], heard_ms)
         return documents
 
     def _alarming(self, rules: Rules, event: Document, heard_ms: int) -> Alarming:
-        devices = frozenset(each.device for each in event.evidence if each.device is not None)
+        devices = frozenset(event.devices)
         signals = rules.signals(event.stream, event.ts, heard_ms, event.data)
         cited = tuple(signal._replace(event=event.id, devices=devices) for signal in signals)
         return Alarming((self._deploy.sequence, *self.counts[event.stream]), event.version, event.backfill, cited)
@@ -67,15 +68,6 @@ class Describer:
             self._prefixes[stream] = digest(self._tenant, deploy.app, deploy.version, deploy.sequence, stream)
         # A stream's ids ascend, which keeps the history's index cheap to write.
         return f"{self._prefixes[stream]}-{highest_ms}-{ordinal}"
-
-
-def _heard_ms(runtime: Runtime, output: Event, raw_events: list[Event]) -> int:
-    """About when the log brought an event about, told in a way that does not depend on batching."""
-    made_ms: int = output.made_ms if isinstance(output, Dated) else output[1]
-    if (event_time := runtime.app.event_time) is None:
-        return made_ms
-    arrivals_ms = (raw[2][1] // 1000 for raw in raw_events if raw[2][1] is not None)
-    return max([made_ms, *arrivals_ms]) + event_time.lateness_ms
 
 
 def _with_imported(evidence: list[Evidence], cut: bool, raw_events: list[Event]) -> tuple[list[Evidence], bool]:

@@ -12,7 +12,7 @@ from cepaas.alarms import limits
 from cepaas.alarms.timeline import Timeline
 from cepaas.language import parse
 from cepaas.pipeline.alarms import Rehearsal
-from cepaas.queue.records import Outage, Undeploy
+from cepaas.queue.records import Outage, Retry, Undeploy
 from cepaas.store.models import StoredEvent
 from tests.alarms.rig import (
     START_MS,
@@ -185,6 +185,15 @@ def test_an_upload_keeps_its_gaps_and_its_last_alarm_waits_to_be_seen(ward):
     engine.feed(reading(3610, 85, taken_s=510))
     engine.tick(3660)
     assert summary(ward) == [("p1", 2, 10, 80, "quiet"), ("p1", 2, 500, None, None)]
+
+
+def test_the_alarm_of_a_retried_reading_waits_to_be_seen(ward):
+    engine = Engine(ward, app("clearAfter='1 min'", EVENT_TIME))
+    engine.feed(Retry(2, at_us(600), reading(10, 85), None))
+    engine.tick(660)
+    assert summary(ward) == [("p1", 1, 10, None, None)]
+    engine.tick(662)
+    assert summary(ward, state="open") == []
 
 
 def test_backfill_raises_but_cannot_clear_what_came_after_it(ward):

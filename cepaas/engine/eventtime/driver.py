@@ -9,7 +9,7 @@ from heapq import heappop, heappush
 from itertools import groupby
 from typing import Any
 
-from cepaas.engine.events import NEVER_MS, ORIGIN, STREAM, TS, VALUES, Event, Fault
+from cepaas.engine.events import NEVER_MS, ORIGIN, STREAM, TS, VALUES, Dated, Event, Fault
 from cepaas.engine.eventtime.domain import LONG_AGO_MS, Domain, Waiting
 from cepaas.engine.eventtime.domains import Domains
 from cepaas.engine.program import Program
@@ -25,10 +25,8 @@ _USUAL_MS = range(10**12, 10**13)  # Unix milliseconds from 2001 on, which need 
 _IN_STEP_MS = 1_000  # a follower that is no further behind a live clock is left to catch up by itself
 
 
-class Backfill(tuple[Any, ...]):
+class Backfill(Dated):
     """An output for a time that its key's clock had already passed once."""
-
-    __slots__ = ()
 
 
 class Driver:
@@ -271,6 +269,10 @@ class Driver:
             self._enter(self._program.entries[events[0][STREAM]][domain.partition], events, now_ms, domain.key)
         if self._backfill:
             outputs[before:] = map(Backfill, outputs[before:])
+        if self.app.alarms:  # generated code knows only the domain's clock
+            for output in outputs[before:]:
+                if isinstance(output, Dated):
+                    output.made_ms = self.log_ms
         self._running = None
         self._schedule.enter(domain, self.log_ms)
         if domain.followers_lag_ms:
