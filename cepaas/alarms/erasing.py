@@ -15,30 +15,34 @@ def reach(database: Database, tenant: str, sequence: int) -> None:
     """The engine has come to the erasure. A later event must raise a new alarm, and not count in one that is to go."""
     with changing(database) as timeline:
         if erasure := erasures.mark_reached(timeline.session, tenant, sequence):
-            _close(timeline, _covered(erasure))
+            _strike(timeline, erasure, _citing(erasure) & IS_OPEN)
 
 
 def sweep_some(database: Database, erasure: Erasure) -> bool:
     """Says whether it found any."""
     with database.read() as session:
-        query = select(StoredAlarm.serial).where(_covered(erasure)).limit(limits.ALARMS_PER_STEP)
+        query = select(StoredAlarm.serial).where(_left(erasure)).limit(limits.ALARMS_PER_STEP)
         serials = session.scalars(query).all()
     if not serials:
         return False
-    chosen = StoredAlarm.serial.in_(serials) & _covered(erasure)
     with changing(database) as timeline:
-        _close(timeline, chosen)
+        emptied = _strike(timeline, erasure, StoredAlarm.serial.in_(serials))
     with database.write() as session:  # the storage totals belong to this kind of transaction
-        _delete(session, erasure.tenant, chosen)
+        _delete(session, erasure.tenant, StoredAlarm.serial.in_(emptied))
     return True
 
 
 def any_left(database: Database, erasure: Erasure) -> bool:
     with database.read() as session:
-        return session.scalar(select(StoredAlarm.serial).where(_covered(erasure)).limit(1)) is not None
+        return session.scalar(select(StoredAlarm.serial).where(_left(erasure)).limit(1)) is not None
 
 
-def _covered(erasure: Erasure) -> ColumnElement[bool]:
+def _left(erasure: Erasure) -> ColumnElement[bool]:
+    """`reach` has dealt with the open ones. If they cite the device again, it is for what it has sent since."""
+    return _citing(erasure) & ~IS_OPEN if erasure.reached_ms else _citing(erasure)
+
+
+def _citing(erasure: Erasure) -> ColumnElement[bool]:
     earlier = (StoredAlarm.tenant == erasure.tenant) & (StoredAlarm.serial <= erasure.until[erasures.ALARMS])
     if erasure.device is None:
         return earlier
@@ -47,9 +51,17 @@ def _covered(erasure: Erasure) -> ColumnElement[bool]:
     return earlier & (func.replace(devices, f'"{erasure.device}"', "") != devices)
 
 
-def _close(timeline: Timeline, condition: ColumnElement[bool]) -> None:
-    for alarm in timeline.session.scalars(select(StoredAlarm).where(condition, IS_OPEN)).all():
-        timeline.clear(alarm, "erased", timeline.now_ms)
+def _strike(timeline: Timeline, erasure: Erasure, condition: ColumnElement[bool]) -> list[int]:
+    """Take the erased events off these alarms' sources. Close those that would have none, and return their serials."""
+    emptied = []
+    for alarm in timeline.session.scalars(select(StoredAlarm).where(condition).with_for_update()).all():
+        if others := [each for each in alarm.devices if erasure.device is not None and erasure.device not in each]:
+            alarm.devices = others
+        else:
+            emptied.append(alarm.serial)
+            if alarm.cleared_ms is None:
+                timeline.clear(alarm, "erased", timeline.now_ms)
+    return emptied
 
 
 def _delete(session: Session, tenant: str, condition: ColumnElement[bool]) -> None:

@@ -35,7 +35,8 @@ def follow(session: Session, tenant: str, events: Sequence[ComplexEvent]) -> int
 
 def _unseen(session: Session, tenant: str, events: Sequence[ComplexEvent]) -> list[ComplexEvent]:
     """Leave out what a replay of the log makes again, and move the marks past the rest."""
-    query = select(AlarmMark).where(AlarmMark.tenant == tenant, AlarmMark.app.in_({event.app for event in events}))
+    apps, streams = {event.app for event in events}, {event.stream for event in events}
+    query = select(AlarmMark).where(AlarmMark.tenant == tenant, AlarmMark.app.in_(apps), AlarmMark.stream.in_(streams))
     marks = {(mark.app, mark.stream): mark for mark in session.scalars(query)}
     fresh = []
     for event in events:
@@ -160,9 +161,10 @@ def _shown(key: Key) -> str | None:
 
 
 def _episode(alarm: StoredAlarm) -> Episode:
-    return Episode(alarm.count - 1, alarm.latest_event, alarm.latest_ms, alarm.quiet_ms, frozenset(alarm.devices))
+    sources = frozenset(map(frozenset, alarm.devices))
+    return Episode(alarm.count - 1, alarm.latest_event, alarm.latest_ms, alarm.quiet_ms, sources)
 
 
 def _update(alarm: StoredAlarm, episode: Episode) -> None:
     alarm.count, alarm.latest_event, alarm.latest_ms = episode.repeats + 1, episode.latest_event, episode.latest_ms
-    alarm.quiet_ms, alarm.devices = episode.quiet_ms, sorted(episode.devices)
+    alarm.quiet_ms, alarm.devices = episode.quiet_ms, sorted(map(sorted, episode.sources))

@@ -14,6 +14,9 @@ from cepaas.language.plan import AlarmRule, App
 
 Key = tuple[str | None, ...]
 Position = tuple[int, int, int]  # rises along a stream: the deploy, the highest time so far, and a count within that
+Sources = frozenset[frozenset[str]]  # each event cites all the devices of one of these sets
+
+SOURCES_MAX = 16
 
 
 class Signal(NamedTuple):
@@ -62,7 +65,7 @@ class Episode(NamedTuple):
     latest_event: str
     latest_ms: int
     quiet_ms: int | None  # on the log's clock: when it clears, unless it repeats first
-    devices: frozenset[str]  # those that all of its events cite, so that erasing one leaves it none
+    sources: Sources  # so that erasing a device of each leaves it no event
 
 
 class Ending(NamedTuple):
@@ -83,7 +86,9 @@ def fold(episode: Episode | None, signal: Signal) -> Step:
     if episode is None or ending:
         if signal.clears:
             return Step(ending, None)
-        return Step(ending, Episode(0, signal.event, signal.ts_ms, _quiet_ms(signal), signal.devices), raised=True)
+        return Step(
+            ending, Episode(0, signal.event, signal.ts_ms, _quiet_ms(signal), frozenset([signal.devices])), raised=True
+        )
     # A device's backlog tells of the past. That it was well then says nothing of now.
     is_stale = signal.own_time and signal.ts_ms < episode.latest_ms
     if signal.clears:
@@ -91,7 +96,15 @@ def fold(episode: Episode | None, signal: Signal) -> Step:
     latest = (episode.latest_event, episode.latest_ms) if is_stale else (signal.event, signal.ts_ms)
     quiet_ms = _quiet_ms(signal)
     quiet_ms = quiet_ms and max(quiet_ms, episode.quiet_ms or 0)
-    return Step(None, Episode(episode.repeats + 1, *latest, quiet_ms, episode.devices & signal.devices))
+    return Step(None, Episode(episode.repeats + 1, *latest, quiet_ms, _sources(episode.sources, signal.devices)))
+
+
+def _sources(known: Sources, devices: frozenset[str]) -> Sources:
+    """When there are too many to keep, only the devices that all of them share can take the alarm with them."""
+    if any(each <= devices for each in known):
+        return known
+    sources = frozenset([devices, *(each for each in known if not devices <= each)])
+    return sources if len(sources) <= SOURCES_MAX else frozenset([devices.intersection(*sources)])
 
 
 def _quiet_ms(signal: Signal) -> int | None:

@@ -62,6 +62,29 @@ def test_an_erasure_takes_the_alarms_that_it_leaves_with_no_event(ward):
     assert rows(ward, AlarmChange, AlarmChange.alarm == gone) == 0
 
 
+def test_an_alarm_goes_with_the_last_of_its_devices_unless_one_has_sent_again(ward):
+    ward.deploy("oxygen", app()).raise_for_status()
+    engine = Engine(ward, app("clearOn='Recovered'"))
+    engine.feed(*(reading(1, 85, key, device) for key in ("open", "over", "again") for device in ("gw-1", "gw-2")))
+    engine.feed(reading(1, 95, "over"))
+
+    def erase(device, sequence, *later):
+        requested = ward.call("POST", "/erasures", json={"device": device}).json()
+        engine.feed(Erase(sequence, at_us(sequence), device), *later)
+        sweep_until(ward, lambda: ward.call("GET", f"/erasures/{requested['id']}").json()["finished"])
+        return [key for key, *_ in summary(ward)]
+
+    assert erase("gw-1", 2, reading(2, 85, "again")) == ["open", "over", "again"]
+    assert erase("gw-2", 3) == ["again"]
+    assert not any(f'"key": "{key}"' in json.dumps(ward.items("/events")) for key in ("open", "over"))
+
+
+def test_an_alarm_of_many_devices_keeps_few_of_them(ward):
+    Engine(ward, app()).feed(*(reading(1, 85, device=f"gw-{number}") for number in range(100)))
+    with ward.core.database.read() as session:
+        assert session.scalar(select(StoredAlarm.devices).filter_by(tenant=ward.id)) == [[]]
+
+
 def test_a_deleted_tenant_leaves_nothing_and_a_replay_brings_nothing_back(ward, other_ward):
     engines = [Engine(each, app()) for each in (ward, other_ward)]
     for engine in engines:

@@ -43,7 +43,7 @@ class StoredAlarm(Listed):
     latest_event: Mapped[str]
     latest_ms: Mapped[int]
     quiet_ms: Mapped[int | None]
-    devices: Mapped[list[str]] = mapped_column(JSON)
+    devices: Mapped[list[list[str]]] = mapped_column(JSON)  # its `sources`
 
     state: Mapped[State] = mapped_column(Text)
     changes: Mapped[int]
