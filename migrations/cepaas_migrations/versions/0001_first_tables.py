@@ -116,6 +116,7 @@ def _create_alarms() -> None:
     op.create_index("ix_alarms_tenant_key_serial", "alarms", ["tenant", "key", "serial"])
     op.create_index("ix_alarms_tenant_quiet_ms", "alarms", ["tenant", "quiet_ms"])
     op.create_index("ix_alarms_tenant_serial", "alarms", ["tenant", "serial"])
+    op.create_index("ix_alarms_tenant_state_severity_serial", "alarms", ["tenant", "state", "severity", "serial"])
 
 
 def _create_audit() -> None:
