@@ -80,8 +80,9 @@ def main() -> None:
         small = Tenant(server, "small", 100, 1000).pages()
         large = Tenant(server, "large", options.devices, options.thousand_events * 1000).pages()
         with sync_playwright() as playwright:
+            program = shutil.which("chromium-headless-shell") or shutil.which("chromium")
             offline = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
-            page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=offline).new_page()
+            page = playwright.chromium.launch(executable_path=program, args=offline).new_page()
             token = server.http.headers["Authorization"].removeprefix("Bearer ")
             page.request.post(f"{server.http.base_url}/console/sign-in", form={"token": token})
             rows = [[f"`{name}`", *compare(page, small[name], large[name])] for name in small]

@@ -31,7 +31,8 @@ def run(settings: Settings) -> None:
     settings.folder()
     with _listen(settings) as listener, closing(open_database(settings.database_url)) as database:
         Connection.connections_max = make_room_for(CONNECTIONS_MAX)
-        server = uvicorn.Server(configure(settings, create_application(settings, database, open_producer(settings))))
+        api = create_application(settings, database, open_producer(settings))
+        server = uvicorn.Server(configure(settings, Door(api, settings.base_url)))
         # Once it has stopped, uvicorn raises the signal again for the handler that it found. The default one kills.
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, server.handle_exit)
@@ -45,7 +46,7 @@ def configure(settings: Settings, application: ASGIApp) -> uvicorn.Config:
     context = tls.server_context(settings)
     logging.getLogger("uvicorn.error").addFilter(is_worth_logging)
     return uvicorn.Config(
-        Metered(BehindProxies(Door(application, settings.base_url), settings.trusted_proxies)),
+        Metered(BehindProxies(application, settings.trusted_proxies)),
         interface="asgi3",
         proxy_headers=False,  # by default Uvicorn believes whatever runs on this machine
         http=Connection,

@@ -1,6 +1,7 @@
 """One server and one Chromium for all of the console's tests, and a tenant for each."""
 
 import contextlib
+import shutil
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -21,10 +22,10 @@ def server(tmp_path_factory):
 @pytest.fixture(scope="module")
 def chromium():
     """Playwright keeps an event loop running, so it must be gone before another file's tests start their own."""
-    program = require("chromium")
+    program = shutil.which("chromium-headless-shell") or require("chromium")  # the first takes far less CPU
     expect.set_options(timeout=PATIENCE_SECONDS * 1000)
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program, args=_OFFLINE)
+        browser = playwright.chromium.launch(executable_path=program, args=[*_OFFLINE, "--disable-gpu"])
         yield browser
         browser.close()
 

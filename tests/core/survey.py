@@ -134,6 +134,8 @@ class FullWard(Ward):
         headers, content = {"test-address": self.address}, None
         if media_type:
             headers["content-type"] = media_type
+            if body is None and route.template.endswith("/retry"):
+                body = {"as_new": True}  # its dead letter may be minutes old by now
             content = encode(media_type, self.sample(schema) if body is None else body)
         return self.core.call(route.method, self.fill(route.template, names) + query, token, headers, content=content)
 

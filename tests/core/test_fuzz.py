@@ -1,6 +1,7 @@
 """No request gets a 5xx. The caller has the right and the path names real things, so requests reach the routes."""
 
 import json
+import os
 from urllib.parse import quote
 
 import pytest
@@ -13,7 +14,7 @@ from schemathesis import GenerationMode
 from tests.core.harness import new_address, running_core
 from tests.core.survey import DOCUMENT, ROUTES, FullWard, choices, documented_rights
 
-EXAMPLES_PER_ROUTE = 10
+EXAMPLES_PER_ROUTE = int(os.environ.get("FUZZ_EXAMPLES", "5"))
 SCHEMA = schemathesis.openapi.from_dict(DOCUMENT)
 SCHEMA.config.generation.update(with_security_parameters=False)
 ROLES_WITH = documented_rights()

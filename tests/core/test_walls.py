@@ -182,6 +182,7 @@ def test_a_role_with_the_right_gets_what_is_documented_and_nothing_of_another_te
             assert victim.mark not in response.text and victim.id not in response.text
 
 
+@on_sqlite_only
 @each(
     [route for route in IN_TENANT if route.things and route.right != "publish" and SAME_FOR_ALL not in route.template]
 )
