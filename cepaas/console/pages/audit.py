@@ -35,7 +35,9 @@ class _Log:
         self._searching = asyncio.Lock()  # or a slow search would draw into the place of the next
 
     async def draw(self) -> None:
-        with ui.element().classes("grid gap-2 grid-cols-2 sm:grid-cols-3 xl:grid-cols-6"):
+        with ui.element().classes(
+            "grid gap-2 grid-cols-2 sm:grid-cols-3 xl:grid-cols-[repeat(4,minmax(0,1fr))_13rem_13rem]"
+        ):
             self._actor = ui.input("Who", placeholder="A name or an id")
             self._action = ui.input("Action", placeholder="create user")
             self._target = ui.input("Target", placeholder="devices/gw-1")
@@ -58,7 +60,9 @@ class _Log:
         }
         is_filtered = any(wanted.values())
         if is_filtered:
-            empty = partial(blocks.empty, "search_off", "Nothing matches", "Each filter must match in full.")
+            empty = partial(
+                blocks.empty, "search_off", "Nothing matches", "A name must match in full. Try a longer period."
+            )
         else:
             empty = partial(blocks.empty, "fact_check", "Nothing yet", "Every change and refusal will be here.")
         async with self._searching:

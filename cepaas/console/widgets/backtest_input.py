@@ -34,7 +34,8 @@ _OPTIONS = (
 )
 _ABOUT_FILES = (
     "JSON Lines of records, as the history exports them, need nothing more. For a CSV or flat JSON, name the stream "
-    "and the time column; the rest is worked out where the rows leave no doubt."
+    "and the time column; the rest is worked out where the rows leave no doubt. Messages call each box by the "
+    "name under it."
 )
 
 
@@ -67,14 +68,17 @@ class BacktestInput:
             since = datetime.now(self._zone).timestamp() - _HOURS[self._kind.value] * 3600
             return {"since": int(since * 1000)}, None
         if self._kind.value == _CHOSEN:
-            return {
-                "since": times.instant(self._since, self._zone),
-                "until": times.instant(self._until, self._zone),
-            }, None
+            return self._chosen_period(), None
         if self._file is None:
             raise Refused(422, {"detail": "choose a file first"})
         options = {name: (control.value or "").strip() or None for name, control in self._options.items()}
         return {"file": options}, self._file
+
+    def _chosen_period(self) -> Json:
+        since, until = (times.instant(box, self._zone) for box in (self._since, self._until))
+        if datetime.fromisoformat(since) >= min(datetime.fromisoformat(until), datetime.now(self._zone)):
+            raise Refused(422, {"detail": '"From" should be in the past, and before "Until"'})
+        return {"since": since, "until": until}
 
     def _show(self) -> None:
         self._period.visible = self._kind.value == _CHOSEN

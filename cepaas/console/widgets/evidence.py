@@ -15,6 +15,8 @@ SERVER_APP = "_server"
 ROWS_PER_PAGE = 10
 FIELD_CHARACTERS_MAX = 2000
 
+_UNIX_MS_MIN = 10**12  # a replayed file may count from 0, and then every number would be near its time
+_MONTH_MS = 31 * 86_400_000
 _STAGES = {
     "arrived": ("Arrived", ""),
     "ingested": ("Ingested", "in the queue"),
@@ -26,14 +28,14 @@ _STAGES = {
 async def explain(session: Session, event: Json) -> None:
     if event["app"] == SERVER_APP:
         with blocks.panel("From the server itself"):
-            _draw_data(event)
+            _draw_data(session, event)
         return
     with blocks.panel("Why it fired") as controls:
         summary = ui.column().classes("gap-2 w-full")
         surroundings = await Surroundings(session, event).start(controls)
         with summary:
             _draw_rule(session, event, version_kept=surroundings.version_kept)
-            _draw_data(event)
+            _draw_data(session, event)
             if event.get("backfill"):
                 blocks.notice("It comes from a device's backlog, and happened earlier than it was found.", "warn")
     if event["evidence"]:
@@ -69,19 +71,21 @@ async def _show_source(session: Session, event: Json, title: str) -> None:
         blocks.button("Close", shown.close).classes("self-end")
 
 
-def _draw_data(event: Json) -> None:
+def _draw_data(session: Session, event: Json) -> None:
     with ui.element("dl").classes("flex flex-wrap gap-x-8 gap-y-2 m-0"):
         for name, value in event["data"].items():
             text = words.value(value)
             with ui.element().classes("min-w-0 max-w-full [overflow-wrap:anywhere]"):
                 blocks.text("dt", name).classes("soft text-xs")
                 blocks.text("dd", text[:FIELD_CHARACTERS_MAX] + "…" * (len(text) > FIELD_CHARACTERS_MAX)).classes("m-0")
+                if isinstance(value, int) and value > _UNIX_MS_MIN and abs(value - event["ts"]) < _MONTH_MS:
+                    blocks.text("dd", f"as a time, {session.time(value)}").classes("m-0 soft text-xs")
 
 
 async def _draw_table(session: Session, event: Json) -> None:
     if event.get("evidence_truncated"):
         blocks.notice(
-            "Some is left out: of a long run only the start and the end are kept, and nothing that was erased."
+            "Not all of it is here. A long run keeps only its start and its end, and what was erased is gone."
         )
     columns = [
         Column("Time", lambda cited: session.time(cited["ts"], precise=True)),

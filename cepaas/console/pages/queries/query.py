@@ -72,7 +72,8 @@ class _QueryPage:
             "suspended": f"The server suspended it: {app['reason']}. It sees no readings, and has lost its state.",
             "expired": f"Its lifetime ended at {ends}. It sees no readings, and has lost its state.",
         }.get(state, "")
-        self._stopped.classes(replace=f"notice {tone}").visible = state != "running"
+        self._stopped.visible = state != "running"
+        self._stopped.classes(tone, remove=" ".join(f"tone-{each}" for each in look.STATE_TONES.values()))
         if self._session.may("manage"):
             self._pause.visible, self._resume.visible = state == "running", state != "running"
         self._bench.follow(app)
