@@ -88,7 +88,7 @@ async def _draw(session: Session, tenant: str | None, section: str, build: Build
     session = session.at(session.me["tenant"] or tenant)
     drawer = _menu(session, section)
     await _header(session, drawer)
-    with ui.element("main").classes("page") as main:
+    with ui.element().classes("page") as main:
         try:
             if tenant is not None:
                 await session.server.get("tenants", tenant)  # so that another's is refused, and on the record
