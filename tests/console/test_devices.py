@@ -138,10 +138,13 @@ def test_only_measurements_are_charted_with_a_line_for_each_patient():
     assert [(line.name, len(line.points)) for line in quantity.series] == [("00040", 2), ("00041", 2)]
 
 
-@pytest.mark.parametrize(("field", "names"), [("patient", range(9)), ("bedId", "abcdefghi"), ("who", "abcdefghi")])
-def test_the_patients_of_a_whole_ward_never_share_a_line(field, names):
+@pytest.mark.parametrize(
+    ("field", "names", "seventh"),
+    [("patient", range(9), "patient 6"), ("bedId", "abcdefghi", "g"), ("who", "abcdefghi", "g")],
+)
+def test_the_patients_of_a_whole_ward_never_share_a_line(field, names, seventh):
     sent = [{field: name, "value": 60 + number} for _ in range(2) for number, name in enumerate(names)]
     ((_, quantity),) = quantities([{"stream": "HR", "ts": 1_700_000_000_000, "data": data} for data in sent], [])
     assert [{value for _, value in line.points} for line in quantity.series] == [{value} for value in range(60, 69)]
     assert quantity.lines(None) == quantity.series[:4]
-    assert quantity.latest(quantity.lines(str(names[6]))) == f"{names[6]}: 66"
+    assert quantity.latest(quantity.lines(quantity.series[6].name)) == f"{seventh}: 66"

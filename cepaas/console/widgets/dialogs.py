@@ -1,5 +1,6 @@
 """Forms, questions and secrets, each over the page until it is closed."""
 
+import re
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, Literal, NamedTuple
@@ -9,6 +10,8 @@ from nicegui.elements.mixins.value_element import ValueElement
 
 from cepaas.console.api import Json, Refused
 from cepaas.console.widgets import blocks
+
+_FIELD_NAME = re.compile(r'(?:^|(?<=; )|(?="\w+":))"(\w+)"')  # elsewhere, a quoted word may be what was typed
 
 
 class Field(NamedTuple):
@@ -50,7 +53,7 @@ def form(
         try:
             await submit({field.name: value_of(field, made) for field, made in zip(fields, inputs, strict=True)})
         except Refused as refusal:
-            problem.text, problem.visible = str(refusal), True
+            problem.text, problem.visible = by_label(refusal, fields), True
         else:
             shown.close()
 
@@ -66,6 +69,12 @@ def form(
             cancel = blocks.button("Cancel", shown.close)
             blocks.button(verb, send, primary=True, danger=danger).props("type=submit")
         (inputs[0] if inputs else cancel).props("data-autofocus")
+
+
+def by_label(refusal: Refused, fields: Sequence[Field]) -> str:
+    """The API calls a field by its name, which a form does not show."""
+    labels = {field.name: field.label for field in fields}
+    return _FIELD_NAME.sub(lambda name: f'"{labels.get(name[1], name[1])}"', str(refusal))
 
 
 def confirm(title: str, consequence: str, verb: str, action: Callable[[], Awaitable[object]]) -> None:

@@ -90,6 +90,11 @@ def _series(readings: Sequence[Json], field: str, subject: Sequence[str]) -> lis
     lines: dict[str, list[Point]] = defaultdict(list)
     for reading in readings:
         if field in (data := reading["data"]):
-            name = " · ".join(words.value(data.get(part, "not given")) for part in subject) if subject else field
+            name = " · ".join(_whose(part, data.get(part)) for part in subject) if subject else field
             lines[name].append((reading["ts"], data[field]))
     return [Series(name, points) for name, points in sorted(lines.items())]
+
+
+def _whose(field: str, value: object) -> str:
+    """A bare number would be taken for a reading."""
+    return value if isinstance(value, str) else f"{field} {words.value(value)}"

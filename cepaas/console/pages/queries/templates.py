@@ -40,6 +40,7 @@ async def library(session: Session) -> None:
 @page("/t/{tenant}/templates/{template_id}", "Template")
 async def template_form(session: Session, template_id: str) -> None:
     template = await session.api.get("templates", template_id)
+    fields = list(map(_field, template["parameters"]))
     controls: dict[str, ValueElement[Any]] = {}
 
     def typed() -> Json:
@@ -55,7 +56,7 @@ async def template_form(session: Session, template_id: str) -> None:
         except Refused as refusal:
             if refusal.status != 422:
                 raise
-            return {"fault": _by_label(str(refusal), template)}
+            return {"fault": dialogs.by_label(refusal, fields)}
 
     def show(answer: Json) -> None:
         fault.text, fault.visible = answer.get("fault", ""), "fault" in answer
@@ -74,7 +75,7 @@ async def template_form(session: Session, template_id: str) -> None:
             blocks.button("Open in the editor", go_on, icon="edit", primary=True)
     with ui.element().classes("grid gap-4 items-start lg:grid-cols-[20rem_minmax(0,1fr)]"):
         with blocks.panel("Parameters"), ui.element().classes("grid gap-3 sm:max-lg:grid-cols-2"):
-            controls.update({each["name"]: _control(each) for each in template["parameters"]})
+            controls.update({field.name: _control(field) for field in fields})
         with blocks.panel("Preview"):
             fault = blocks.notice("", "bad")
             code = Editor("", languages.DEFAULT)
@@ -83,21 +84,18 @@ async def template_form(session: Session, template_id: str) -> None:
         control.on_value_change(preview.refresh)
 
 
-def _control(parameter: Json) -> ValueElement[Any]:
+def _field(parameter: Json) -> Field:
     """Numbers are typed as text too, so that the API reads exactly what was typed."""
-    field = Field(
+    return Field(
         parameter["name"],
         parameter["label"],
         parameter["default"],
         choices=parameter["choices"],
         hint=parameter["help"],
     )
+
+
+def _control(field: Field) -> ValueElement[Any]:
     control = dialogs.control(field)
-    control.props["placeholder"] = parameter["default"]  # which is what an empty one means
+    control.props["placeholder"] = field.value  # which is what an empty one means
     return control
-
-
-def _by_label(fault: str, template: Json) -> str:
-    for parameter in template["parameters"]:
-        fault = fault.replace(f'"{parameter["name"]}":', f'"{parameter["label"]}":')
-    return fault
