@@ -3,6 +3,7 @@
 OPEN_PER_RULE_MAX = 20_000
 OPEN_PER_TENANT_MAX = 100_000
 CLEARED_PER_TENANT_MAX = 1_000_000
+SEARCHED_MAX = 20_000  # for one page of a list that takes in the cleared ones, which then ends early
 CHANGES_PER_ALARM_MAX = 1000  # past it, an alarm can still be acknowledged and cleared
 KEY_CHARACTERS_MAX = 200  # that are shown
 COMMENT_CHARACTERS_MAX = 2000

@@ -103,7 +103,8 @@ def test_a_snooze_ends_when_it_was_asked_to_even_with_no_rule_to_escalate(ward):
         assert (woken["state"], woken["escalations"], woken["acknowledged_by"]) == ("active", 1, None)
 
 
-def test_repeats_leave_an_answered_alarm_answered_and_lists_and_counts_agree(ward):
+def test_repeats_leave_an_answered_alarm_answered_and_lists_and_counts_agree(ward, monkeypatch):
+    monkeypatch.setattr(limits, "SEARCHED_MAX", 3)
     engine = Engine(ward, app())
     engine.feed(*(reading(1, 85, patient) for patient in "abcd"))
     _, second, third, fourth = (alarm["id"] for alarm in ward.items("/alarms"))
@@ -116,6 +117,8 @@ def test_repeats_leave_an_answered_alarm_answered_and_lists_and_counts_agree(war
     assert [keys(state=state) for state in ("open", "active", ["snoozed", "cleared"])] == ["abc", "a", "cd"]
     assert [keys(state=["open", "cleared"]), keys(order="newest"), keys(key="b")] == ["abcd", "dcba", "b"]
     assert keys(severity="info") == keys(app="other") == keys(assignee="ann") == ""
+    assert [keys(severity="critical"), keys(severity="critical", order="newest")] == ["abcd", "dcba"]
+    assert list(ward.pages("/alarms", assignee="ann")) == [[], []]
     counts = ward.call("GET", "/alarm-counts").json()
     assert (counts["open"], counts["by_severity"]) == (3, {"info": 0, "warning": 0, "critical": 3})
     assert counts["by_state"] == counts["by_severity_and_state"]["critical"]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import get_args
 
 from sqlalchemy import ColumnElement, func, select
 from sqlalchemy.orm import Session
@@ -9,9 +10,10 @@ from sqlalchemy.orm import Session
 from cepaas.access import RIGHTS, Right, Role
 from cepaas.alarms import limits
 from cepaas.alarms.timeline import Timeline, changing
+from cepaas.core.alarms.shapes import OpenState
 from cepaas.core.context import Context
 from cepaas.core.errors import Conflict, Invalid, LimitReached, NotFound
-from cepaas.core.paging import Rows, Window, read_page
+from cepaas.core.paging import Rows, Window, last_of_first, read_page
 from cepaas.core.users import service as users
 from cepaas.doorbell import Doorbell
 from cepaas.store import Database
@@ -29,15 +31,22 @@ def page(
     severities: Sequence[str],
     **equal: str | None,
 ) -> Rows[StoredAlarm]:
-    conditions: list[ColumnElement[bool]] = [StoredAlarm.tenant == tenant]
-    if states and "cleared" not in states:
-        conditions.append(IS_OPEN)  # by an index, however many have been cleared
+    """A page may be short, or empty, and still not be the last."""
+    own = StoredAlarm.tenant == tenant
+    conditions: list[ColumnElement[bool]] = []
     if states and "open" not in states:
         conditions.append(StoredAlarm.state.in_(states))
     if severities:
         conditions.append(StoredAlarm.severity.in_(severities))
     conditions += [getattr(StoredAlarm, name) == value for name, value in equal.items() if value is not None]
-    return read_page(database, StoredAlarm, window, *conditions)
+    if states and "cleared" not in states:
+        return read_page(database, StoredAlarm, window, own, IS_OPEN, *conditions)  # by an index
+    along = window.narrow(select(StoredAlarm.serial).where(own), StoredAlarm.serial)
+    is_searched = conditions and equal.get("key") is None  # an index finds a key
+    if not is_searched or (edge := last_of_first(database, along, limits.SEARCHED_MAX)) is None:
+        return read_page(database, StoredAlarm, window, own, *conditions)
+    found = read_page(database, StoredAlarm, window, own, ~window.beyond(StoredAlarm.serial, edge), *conditions)
+    return Rows(found.rows, found.cursor or window.cursor_after(edge))
 
 
 def get(database: Database, tenant: str, alarm: str) -> StoredAlarm:
@@ -52,7 +61,8 @@ def changes(database: Database, tenant: str, alarm: str, window: Window) -> Rows
 def counts(database: Database, tenant: str) -> dict[tuple[str, str], int]:
     """Of the open ones, by severity and state."""
     group = StoredAlarm.severity, StoredAlarm.state
-    query = select(*group, func.count()).where(StoredAlarm.tenant == tenant, IS_OPEN).group_by(*group)
+    is_open = StoredAlarm.state.in_(get_args(OpenState))  # unlike `IS_OPEN`, this needs nothing but an index
+    query = select(*group, func.count()).where(StoredAlarm.tenant == tenant, is_open).group_by(*group)
     with database.read() as session:
         return {(severity, state): count for severity, state, count in session.execute(query)}
 

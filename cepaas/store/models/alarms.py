@@ -18,6 +18,7 @@ class StoredAlarm(Listed):
         UniqueConstraint("tenant", "slot"),
         Index(None, "tenant", "serial"),
         Index(None, "tenant", "cleared_ms", "serial"),
+        Index(None, "tenant", "state", "severity", "serial"),  # what every open console asks for, again and again
         Index(None, "tenant", "key", "serial"),
         Index(None, "tenant", "quiet_ms"),
         NEVER_REUSE_SERIALS,
