@@ -1,7 +1,7 @@
 """How long the console's pages take for a large tenant, beside a small one: `python -m benchmarks.console`.
 
-Both are filled through the API of one real server. The time runs from asking Chromium for a page until it has drawn its
-data and listens to clicks.
+Both are filled through the API of one real server. The time runs from asking Chromium for a page until it is drawn and
+listens to clicks. Charts that a page fetches afterwards are not counted.
 """
 
 import argparse
