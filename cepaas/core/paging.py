@@ -12,6 +12,7 @@ from cepaas.store.models import Listed
 from cepaas.store.models.apps import TableRow
 
 Row = TypeVar("Row", bound=Listed | TableRow)
+Item = TypeVar("Item")
 Query = TypeVar("Query", bound=Select[Any])
 
 
@@ -29,6 +30,11 @@ class Window(NamedTuple):
         """The query, from the window's start and in its order."""
         ordered = query.order_by(serial.desc() if self.newest_first else serial)
         return ordered.where(self.beyond(serial, self.after)) if self.after else ordered
+
+    def cut(self, items: Sequence[Item]) -> tuple[Sequence[Item], str | None]:
+        """Its part of a list that is in memory, where places stand in for serials, and the cursor of the rest."""
+        ordered, end = items[::-1] if self.newest_first else items, self.after + self.limit
+        return ordered[self.after : end], self.cursor_after(end) if end < len(items) else None
 
 
 class Rows(NamedTuple, Generic[Row]):

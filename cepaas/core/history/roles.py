@@ -10,17 +10,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from cepaas.formats.identifiers import names_somebody, numbers_messages
 from cepaas.language import plan
 from cepaas.language.expressions import Captured, Collected, Comparison, Constant, Expression, Field, Ranges
 from cepaas.language.schema import Schema, Type
 
-_IDENTIFIER = re.compile(r"(?i:patient|bed|room|meter|sensor|channel|mrn|.+_id)|.*[a-z](Id|ID)")
-_PER_MESSAGE = re.compile(r"(?i:(message|msg|reading|event|sample|seq|sequence|packet|request|trace)_?id|seq|sequence)")
 _WRITTEN_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d")
-
-
-def names_somebody(attribute: str) -> bool:
-    return bool(_IDENTIFIER.fullmatch(attribute)) and not _PER_MESSAGE.fullmatch(attribute)
 
 
 @dataclass
@@ -60,7 +55,7 @@ class Roles:
     def _changes(self, name: str, value: object) -> bool:
         """With every reading, as a time or a message's number does."""
         is_time = isinstance(value, str) and _WRITTEN_TIME.match(value)
-        return name in self.changing or bool(is_time or _PER_MESSAGE.fullmatch(name))
+        return name in self.changing or bool(is_time) or numbers_messages(name)
 
 
 def of(app: plan.App, stream: str) -> Roles:

@@ -17,6 +17,7 @@ from cepaas.core.history.roles import Roles
 from cepaas.core.readings import service as raw_history
 from cepaas.engine import attributes
 from cepaas.formats import jsontext, payloads
+from cepaas.formats.identifiers import names_somebody
 from cepaas.formats.instants import instant_ms
 from cepaas.formats.readings import Fitter, fold
 from cepaas.formats.values import Unreadable
@@ -232,7 +233,7 @@ class _Search:
                 if self._since <= ts <= self._until:
                     declared = set(map(fold, data))
                     undeclared = ((name.strip(), each) for name, each in fields.items() if fold(name) not in declared)
-                    identifiers = {name: each for name, each in undeclared if roles.names_somebody(name)}
+                    identifiers = {name: each for name, each in undeclared if names_somebody(name)}
                     yield subject, _Seen(ts, message.device, data, identifiers)
 
 

@@ -40,6 +40,5 @@ def list_streams(
     tenant: Id, window: Paging, core: Core, name: Annotated[Text, Query(description="Only those of this name.")] = ""
 ) -> Page[catalogue.Stream]:
     """Those that apps declare, and those that have only been seen. By name, or with `order=newest` the reverse."""
-    streams = catalogue.streams(core.database, tenant, name)[:: -1 if window.newest_first else 1]
-    end = window.after + window.limit
-    return Page(items=streams[window.after : end], next=window.cursor_after(end) if end < len(streams) else None)
+    streams, cursor = window.cut(catalogue.streams(core.database, tenant, name))
+    return Page(items=list(streams), next=cursor)

@@ -54,7 +54,7 @@ def _show(template: library.Template) -> Template:
 
 @router.get("", openapi_extra=needs(Right.READ))
 async def list_templates(tenant: Id, window: Paging) -> Page[Template]:
-    templates, cursor = service.page(window)
+    templates, cursor = window.cut(list(library.LIBRARY.values()))
     return Page[Template](items=[_show(template) for template in templates], next=cursor)
 
 

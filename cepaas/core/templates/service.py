@@ -5,20 +5,12 @@ from importlib import resources
 
 from cepaas import language
 from cepaas.core.errors import Invalid, NotFound
-from cepaas.core.paging import Window
 from cepaas.core.templates.library import LIBRARY, Template
 from cepaas.core.templates.parameters import Unfit
 from cepaas.language.errors import suggest
 
 _TYPED_CHARACTERS_MAX = 200
 _STEP = re.compile(r"(\w+)=[$#A-Z]")  # the name that a pattern gives to an event
-
-
-def page(window: Window) -> tuple[list[Template], str | None]:
-    """The templates in the window, and the cursor of those after it."""
-    templates = list(reversed(LIBRARY.values()) if window.newest_first else LIBRARY.values())
-    end = window.after + window.limit
-    return templates[window.after : end], window.cursor_after(end) if end < len(templates) else None
 
 
 def get(template_id: str) -> Template:
