@@ -27,6 +27,6 @@ def file_button(label: str, receive: Callable[[str, bytes], object], *, primary:
     picker.on_begin_upload(lambda: button.props("loading"))
     picker.on("failed", failed, [])
     picker.on_rejected(lambda: blocks.say("That file is too large.", bad=True)).style("display: none")
-    button = blocks.button(label, icon="upload_file", primary=primary)
+    button: ui.button = blocks.button(label, icon="upload_file", primary=primary)
     # In the browser, which opens the chooser only as the direct result of a click.
     return button.on("click", js_handler=f"() => runMethod({picker.id}, 'pickFiles', [])")
