@@ -33,6 +33,7 @@ async def alarm_list(session: Session, state: str = "open", severity: str = "", 
 class _List:
     def __init__(self, session: Session, state: str, severity: str, *, mine: bool) -> None:
         self._session = session
+        self._has_more = False
         self._may_handle = session.may("handle_alarms")
         can_have_any = self._may_handle and session.me["kind"] == "user"
         with ui.row().classes("w-full items-center gap-3"):
@@ -77,6 +78,7 @@ class _List:
             found = await self._session.api.get("alarms", order="newest", **wanted)
         else:
             found = await alarms.urgent_first(self._session.api, **wanted)
+        self._has_more = found["next"] is not None
         aged = [alarm | {"age": look.age(self._session, alarm["raised"])} for alarm in found["items"]]
         return {"items": aged, "next": found["next"]}
 
@@ -98,6 +100,9 @@ class _List:
         return Cell(alarms.STATE_WORDS[alarm["state"]], tone=look.state_tone(alarm), note=detail)
 
     def _draw_empty(self) -> None:
+        if self._has_more:  # a page of a search ends early when little matches
+            blocks.empty("manage_search", "Nothing so far", "Go to the next page to look further back.")
+            return
         if self._state.value != "open" or self._severity.value or self._mine.value:
             blocks.empty("filter_alt_off", "None match", "Other alarms may be open: change the filters to see them.")
             return
