@@ -36,7 +36,7 @@ def test_the_operator_creates_and_suspends_a_tenant_by_keyboard(visit, server):
     page.get_by_role("button", name="New tenant").press("Enter")
     expect(page.get_by_label("Id")).to_be_focused()
     page.keyboard.type("no spaces\n")
-    expect(page.get_by_role("dialog").get_by_role("alert")).to_contain_text('"id"')
+    expect(page.get_by_role("dialog").get_by_role("alert")).to_contain_text('"Id": it should be')
     page.get_by_label("Id").fill("clinic")
     page.keyboard.press("Enter")
     row = page.get_by_role("row", name="clinic")

@@ -107,7 +107,8 @@ def test_a_tenant_far_ahead_of_the_engine_is_held_back_alone_and_resumes(shared)
             assert "await the engine" in why
             assert trouble(shared) == "the engine is far behind on 1 tenant"
             assert shared.metrics()["cepaas_tenants_held_back"] == 1
-            assert shared.metrics()["cepaas_queue_depth"] >= stored >= 5
+            assert stored >= 5
+            wait_until(lambda: shared.metrics()["cepaas_queue_depth"] >= stored, "the gauge, which is sampled")
             wait_until(lambda: f'broker The engine is far behind on tenant "{town.id}"' in shared.output)
             held = meter.paho.publish(f"{town.id}/raw/gw-1/Flow", PADDED, 1)
             other.publish(f"{village.id}/raw/gw-1/Flow", *[{"litres": 1}] * 50)
