@@ -3,17 +3,13 @@ import re
 import httpx
 from playwright.sync_api import expect
 
-from tests.console.visitor import MARKUP
+from tests.console.visitor import MARKUP, press
 
 APP = """
 define stream Pulse (patient string, bpm int);
 @primaryKey('patient') define table Limits (patient string, high long, note string);
 from Pulse as p join Limits as l on p.patient == l.patient and p.bpm > l.high select p.patient insert into Fast;
 """
-
-
-def press(within, name):
-    within.get_by_role("button", name=name, exact=True).click()
 
 
 def submit(page, verb, **typed):

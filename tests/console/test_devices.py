@@ -7,15 +7,11 @@ import pytest
 from playwright.sync_api import expect
 
 from cepaas.console.pages.devices.quantities import quantities
-from tests.console.visitor import MARKUP
+from tests.console.visitor import MARKUP, press
 from tests.support import PATIENCE_SECONDS, require, wait_until
 
 PASSWORD = "correct horse battery"
 ONCE = "@unique('seq') define stream HR (seq long, value int); from HR[value > 120] select value insert into Fast;"
-
-
-def press(within, name):
-    within.get_by_role("button", name=name, exact=True).click()
 
 
 def test_an_admin_enrolls_by_code_by_qr_code_and_from_a_file(visit, server, tenant):

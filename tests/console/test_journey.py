@@ -3,16 +3,12 @@
 import httpx
 from playwright.sync_api import expect
 
-from tests.console.visitor import MARKUP
+from tests.console.visitor import MARKUP, press
 
 PASSWORD = "correct horse battery"
 SOURCE = """define stream HR (patient string, value int);
 @alarm(key='patient', severity='critical', title='Racing pulse') define stream Fast (patient string, value int);
 from HR[value > 120] insert into Fast;"""
-
-
-def press(within, name):
-    within.get_by_role("button", name=name, exact=True).click()
 
 
 def test_an_admin_enrolls_a_device_backtests_and_deploys_a_query_and_answers_its_alarm(visit, server, tenant):

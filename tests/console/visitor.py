@@ -5,6 +5,10 @@ from tests.support import PATIENCE_SECONDS
 MARKUP = "<img src=x onerror=\"throw Error('ran')\">{{7*7}}"  # shown as it is, or the test fails
 
 
+def press(within, name):
+    within.get_by_role("button", name=name, exact=True).click()
+
+
 class Visitor:
     def __init__(self, chromium, server, token, **options):
         self.faults = []
